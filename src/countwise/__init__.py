@@ -1,0 +1,48 @@
+"""Model features by counting: TF-IDF for text, counts and log-odds for categories."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from countwise.categorical import CountFeaturizer
+    from countwise.models import load
+    from countwise.table import TableFeaturizer
+    from countwise.text import (
+        BM25Transformer,
+        CountVectorizer,
+        HashingVectorizer,
+        TfidfTransformer,
+        TfidfVectorizer,
+    )
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BM25Transformer",
+    "CountFeaturizer",
+    "CountVectorizer",
+    "HashingVectorizer",
+    "TableFeaturizer",
+    "TfidfTransformer",
+    "TfidfVectorizer",
+    "load",
+]
+
+# Names are imported on first use, so that `countwise --help` loads neither Numba nor scikit-learn.
+_HOMES = dict.fromkeys(__all__, "text") | {
+    "CountFeaturizer": "categorical",
+    "TableFeaturizer": "table",
+    "load": "models",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"countwise.{_HOMES[name]}"), name)
+    if name in ("text", "spark"):
+        return import_module(f"countwise.{name}")
+    raise AttributeError(f"module 'countwise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "spark", "text"]

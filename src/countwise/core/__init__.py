@@ -1,0 +1,1 @@
+"""Internal: what the text and categorical halves share. Nothing here is public."""

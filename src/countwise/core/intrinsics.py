@@ -1,0 +1,129 @@
+"""Machine operations that Numba has no spelling for.
+
+They are plain LLVM, so they compile for any processor. A "word" is eight bytes in an int64, the
+first byte lowest. With NUMBA_BOUNDSCHECK=1 the wide loads and stores are checked like any index.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any, size: int) -> Any:
+    """`&array[index]` for the first two arguments, as a pointer to `size` items seen as `kind`."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    if config.BOUNDSCHECK:
+        for index in (args[1], builder.add(args[1], _I64(size - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [args[1]]), kind.as_pointer())
+
+
+def _repeat(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(None), value, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.count)(None))
+
+
+@intrinsic
+def load_word(_: Any, data: Any, at: Any) -> Any:
+    """The bytes `data[at : at + 8]` as a word."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args, _I64, 8), align=1)
+
+    return types.int64(data, types.int64), emit
+
+
+@intrinsic
+def store_word(_: Any, data: Any, at: Any, word: Any) -> Any:
+    """Write a word to the bytes `data[at : at + 8]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args, _I64, 8), align=1)
+
+    return types.void(data, types.int64, types.int64), emit
+
+
+@intrinsic
+def bytes_other_than(_: Any, data: Any, at: Any, byte: Any) -> Any:
+    """A mask whose bit i says that `data[at + i] != byte`, for 64 bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(_I8, 64)
+        chunk = builder.load(_address(context, builder, signature, args, vector, 64), align=1)
+        other = builder.icmp_unsigned("!=", chunk, _repeat(builder, args[2], vector))
+        return builder.bitcast(other, _I64)
+
+    return types.int64(data, types.int64, types.uint8), emit
+
+
+@intrinsic
+def count_below(_: Any, values: Any, at: Any, limit: Any) -> Any:
+    """How many of the 32 int32 values from `values[at]` on are less than `limit`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(_I32, 32)
+        chunk = builder.load(_address(context, builder, signature, args, vector, 32), align=4)
+        below = builder.icmp_signed("<", chunk, _repeat(builder, args[2], vector))
+        return builder.zext(builder.ctpop(builder.bitcast(below, _I32)), _I64)
+
+    return types.int64(values, types.int64, types.int32), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching the item at a flat index into the cache. Any index is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(data, [args[1]]), _I8.as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # read, keep, data cache
+
+    return types.void(array, types.int64), emit
+
+
+@intrinsic
+def trailing_zeros(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit; 64 for zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def bit_length(_: Any, word: Any) -> Any:
+    """One more than the position of the highest set bit; 0 for zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(_I64(64), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def reverse_bytes(_: Any, word: Any) -> Any:
+    """The word with its first byte highest, which is the order that strings sort in."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bswap(args[0])
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def folded_product(_: Any, left: Any, right: Any) -> Any:
+    """The high half of the unsigned 128-bit product, xor its low half."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        product = builder.mul(builder.zext(args[0], _I128), builder.zext(args[1], _I128))
+        return builder.trunc(builder.xor(product, builder.lshr(product, _I128(64))), _I64)
+
+    return types.int64(types.int64, types.int64), emit

@@ -1,0 +1,207 @@
+"""A compiled hash table that numbers byte strings 0, 1, 2, ... as it first meets them.
+
+In Python it would be `[ids.setdefault(key, len(ids)) for key in keys]`.
+
+It uses open addressing with linear probing. A slot holds the first 16 bytes of its key, so most
+look-ups touch one cache line; longer keys are compared in full against the stored copy. Keys are
+hashed a batch ahead of their look-up, so that their slots can be prefetched.
+"""
+
+import secrets
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from countwise.core.arrays import Array, Scratch, offsets_of, with_room
+from countwise.core.hashing import hash_spans
+from countwise.core.intrinsics import prefetch
+from countwise.core.jit import at, kernel, step
+from countwise.core.modelfile import State, require, stored
+from countwise.core.strings import PADDING, Spans, copy_span, word_pair
+
+ABSENT = -1
+
+_SLOT = np.dtype([("first", "i8"), ("second", "i8"), ("tag", "i4"), ("id", "i4")], align=True)
+_EMPTY = 0  # the tag of a free slot; that of a used one is its key's length plus one
+_INLINE = 16
+_MAX_TAG = _MAX_KEYS = 2**31 - 1
+_LOOK_AHEAD = 24
+
+# Ids do not depend on the seed. It is random so that nobody can prepare keys that collide.
+_SEED = secrets.randbits(63)
+
+
+class _Storage(NamedTuple):
+    slots: Array  # a power of two of them, at most half in use
+    data: Array  # the keys end to end, in id order
+    offsets: Array  # its length bounds the number of keys
+
+
+class KeyTable:
+    """Distinct byte strings and their ids. Many threads may `find` while none adds."""
+
+    def __init__(self, expected: int = 0) -> None:
+        capacity = 1 << max(expected, 64).bit_length()
+        self._size = 0
+        self._storage = _Storage(
+            np.zeros(2 * capacity, _SLOT),
+            np.zeros(8 * capacity, np.uint8),
+            np.zeros(capacity + 1, np.int64),
+        )
+
+    @classmethod
+    def of(cls, keys: Spans) -> "KeyTable":
+        table = cls(keys.size)
+        table.add(keys)
+        return table
+
+    @classmethod
+    def decode(cls, state: State) -> "KeyTable":
+        """The table of keys that `encode_keys` stored, after checking them."""
+        data, lengths = stored(state, "data", "u1", None), stored(state, "lengths", "i8", None)
+        require(((lengths >= 0) & (lengths <= len(data))).all(), "a key's length is impossible")
+        require(lengths.sum() == len(data), "the keys do not fill their buffer")
+        table = cls.of(Spans.packed(data, offsets_of(lengths)))
+        require(len(table) == len(lengths), "a key occurs twice")
+        return table
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeyTable.decode, (encode_keys(self.keys),)  # slots hold for one process only
+
+    @property
+    def keys(self) -> Spans:
+        """The keys in id order."""
+        return Spans.packed(self._storage.data, self._storage.offsets[: self._size + 1])
+
+    def add(self, keys: Spans, scratch: Scratch | None = None) -> Array:
+        """The id of each key. New keys get the next free ids."""
+        hashes, ids = _prepare(keys, scratch)
+        done = 0
+        while True:
+            done, self._size = _look_up(self._storage, self._size, True, keys, hashes, ids, done)
+            if done == keys.size:
+                return ids
+            self._make_room(int(keys.ends[done] - keys.starts[done]))
+
+    def find(self, keys: Spans, scratch: Scratch | None = None) -> Array:
+        """The id of each key, or ABSENT."""
+        hashes, ids = _prepare(keys, scratch)
+        _look_up(self._storage, self._size, False, keys, hashes, ids, 0)
+        return ids
+
+    def _make_room(self, length: int) -> None:
+        """Grow whatever stands in the way of one more key of this length."""
+        slots, data, offsets = self._storage
+        data = with_room(data, offsets[self._size] + length + PADDING)
+        if self._size == len(offsets) - 1:
+            if self._size == _MAX_KEYS:
+                raise OverflowError(f"A table holds at most {_MAX_KEYS:,} distinct keys.")
+            capacity = len(slots) // 2 * (4 if self._size < 2**18 else 2)
+            slots = np.zeros(2 * capacity, _SLOT)
+            offsets = np.pad(offsets, (0, min(capacity, _MAX_KEYS) - self._size))
+            _fill_slots(slots, self.keys, _prepare(self.keys, None)[0])
+        self._storage = _Storage(slots, data, offsets)
+
+
+def encode_keys(keys: Spans) -> State:
+    return {"data": keys.pack()[0], "lengths": keys.ends - keys.starts}
+
+
+def _prepare(keys: Spans, scratch: Scratch | None) -> tuple[Array, Array]:
+    """The keys' hashes, and room for their ids."""
+    if scratch is None:
+        hashes, ids = np.empty(keys.size, np.int64), np.empty(keys.size, np.int32)
+    else:
+        hashes, ids = scratch("hashes", keys.size), scratch("ids", keys.size, np.int32)
+    hash_spans(keys, _SEED, hashes)
+    return hashes, ids
+
+
+@step
+def _tag(length: int) -> int:
+    return min(length + 1, _MAX_TAG)
+
+
+@step
+def _same_tail(storage: _Storage, key_id: int, data: Array, start: int, end: int) -> bool:
+    """Whether a stored key equals `data[start:end]` beyond the bytes in its slot."""
+    stored, stored_end = storage.offsets[key_id], storage.offsets[key_id + 1]
+    if stored_end - stored != end - start:
+        return False
+    while start + _INLINE < end:
+        start, stored = start + _INLINE, stored + _INLINE
+        first, second = word_pair(data, start, end)
+        stored_first, stored_second = word_pair(storage.data, stored, stored_end)
+        if first != stored_first or second != stored_second:
+            return False
+    return True
+
+
+@step
+def _probe(storage: _Storage, hashed: int, data: Array, start: int, end: int) -> int:
+    """The slot that holds the key, or else the free one where it belongs."""
+    (first, second), tag = word_pair(data, start, end), _tag(end - start)
+    mask = len(storage.slots) - 1
+    while True:
+        slot = storage.slots[at(hashed & mask)]
+        if (slot.first ^ first) | (slot.second ^ second) | (slot.tag ^ tag) == 0:
+            if end - start <= _INLINE or _same_tail(storage, slot.id, data, start, end):
+                break
+        elif slot.tag == _EMPTY:
+            break
+        hashed += 1
+    return hashed & mask
+
+
+@step
+def _occupy(slot: Any, key_id: int, data: Array, start: int, end: int) -> None:
+    slot.first, slot.second = word_pair(data, start, end)
+    slot.tag = _tag(end - start)
+    slot.id = key_id
+
+
+@step
+def _prefetch_slot(slots: Array, hashes: Array, i: int) -> None:
+    if i + _LOOK_AHEAD < len(hashes):
+        prefetch(slots, hashes[at(i + _LOOK_AHEAD)] & (len(slots) - 1))
+
+
+@kernel
+def _look_up(
+    storage: _Storage, size: int, insert: bool, keys: Spans, hashes: Array, ids: Array, done: int
+) -> tuple[int, int]:
+    """Fill `ids[done:]` until a new key does not fit. Returns how far it got, and the new size."""
+    for position in range(done, len(ids)):
+        _prefetch_slot(storage.slots, hashes, position)
+        i = at(position)
+        start, end = keys.starts[i], keys.ends[i]
+        slot = storage.slots[at(_probe(storage, hashes[i], keys.data, start, end))]
+        if slot.tag != _EMPTY:
+            ids[i] = slot.id
+        elif not insert:
+            ids[i] = ABSENT
+        else:
+            used = storage.offsets[size]
+            full = size + 1 == len(storage.offsets)
+            if full or used + end - start + PADDING > len(storage.data):
+                return position, size
+            storage.offsets[size + 1] = copy_span(keys.data, start, end, storage.data, used)
+            _occupy(slot, size, keys.data, start, end)
+            ids[i] = size
+            size += 1
+    return len(ids), size
+
+
+@kernel
+def _fill_slots(slots: Array, keys: Spans, hashes: Array) -> None:
+    """Place distinct keys in id order. Frequent keys come early, so they get their first choice."""
+    mask = len(slots) - 1
+    for i in range(len(hashes)):
+        _prefetch_slot(slots, hashes, i)
+        place = hashes[i] & mask
+        while slots[place].tag != _EMPTY:
+            place = (place + 1) & mask
+        _occupy(slots[place], i, keys.data, keys.starts[i], keys.ends[i])
