@@ -1,0 +1,151 @@
+"""Cutting a corpus into blocks of about equal size, whatever holds it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from countwise.core.arrays import Array, offsets_of
+from countwise.core.frames import Frame, as_arrow, is_missing, is_text
+from countwise.core.names import listing
+from countwise.core.strings import Spans
+from countwise.text._tokens import Groups
+
+_MOST_DOCUMENTS = 16_384
+_FIRST_DOCUMENTS = 128
+_TOKENS_PER_BLOCK = 32_768
+
+
+class Reading(NamedTuple):
+    """How to get at the text of a document."""
+
+    prepare: Callable[[Any], Any]  # decoding and any other step that has to run in Python
+    strings_are_ready: bool  # `prepare` would leave a string as it is
+    missing_is_empty: bool
+    user_takes_anything: bool  # the user's own code sees a document first, so it may be None
+
+    def read(self, row: int, document: Any, empty: Any) -> Any:
+        if is_missing(document):
+            if self.missing_is_empty:
+                return empty
+            if isinstance(document, float) or not self.user_takes_anything:
+                raise missing_document(f"Row {row}", document)
+        elif self.strings_are_ready and not isinstance(document, str | bytes):
+            raise TypeError(
+                f"Row {row} is not text but {type(document).__name__}. Convert it to a string, "
+                "or pass a preprocessor or analyzer that takes it."
+            )
+        return self.prepare(document)
+
+
+def missing_document(where: str, value: Any) -> ValueError:
+    return ValueError(
+        f"np.nan is an invalid document, expected byte or unicode string. {where} is missing "
+        f"({value!r}); pass missing='empty' to give such documents a row of zeros."
+    )
+
+
+def only_column(corpus: Any, reading: Reading) -> Any:
+    """The documents of a corpus that may be a table with one column."""
+    if isinstance(corpus, str | bytes):
+        raise ValueError(
+            "Iterable over raw text documents expected, string object received. "
+            "Put a single document in a list."
+        )
+    if (frame := Frame.of(corpus)) is not None:
+        if len(frame.names) != 1:
+            raise ValueError(
+                f"Expected one column of documents, got {len(frame.names)}: "
+                f"{listing(frame.names)}. Select one, or use TableFeaturizer."
+            )
+        return frame.column_at(0)
+    if isinstance(corpus, np.ndarray) and corpus.shape[1:] == (1,):
+        return corpus if reading.user_takes_anything else corpus[:, 0]
+    return corpus
+
+
+def _python_values(documents: Any) -> Iterator[Any]:
+    if isinstance(documents, pa.Array | pa.ChunkedArray):
+        return (document.as_py() for document in documents)
+    return iter(documents)
+
+
+def text_blocks(corpus: Any, reading: Reading, block_bytes: int) -> Iterator[Spans]:
+    """Blocks of documents as UTF-8."""
+    documents = only_column(corpus, reading)
+    column = as_arrow(documents) if reading.strings_are_ready else None
+    if column is not None and is_text(column.type):
+        batches = _arrow_batches(column, reading)
+    else:
+        batches = _python_batches(_python_values(documents), reading, block_bytes)
+    for batch in batches:
+        yield from _split(batch, block_bytes)
+
+
+def _arrow_batches(column: pa.ChunkedArray, reading: Reading) -> Iterator[Spans]:
+    for row in range(0, len(column), _MOST_DOCUMENTS // 8):
+        part = column.slice(row, _MOST_DOCUMENTS // 8)
+        batch = part.chunk(0) if part.num_chunks == 1 else pa.concat_arrays(part.chunks)
+        if batch.null_count:
+            if not reading.missing_is_empty:
+                raise missing_document(f"Row {row + batch.is_null().index(True).as_py()}", None)
+            batch = batch.fill_null("")
+        batch.validate(full=True)  # kernels rely on valid UTF-8, and Arrow does not promise it
+        yield Spans.from_arrow(batch)
+
+
+def _python_batches(documents: Iterator[Any], reading: Reading, size: int) -> Iterator[Spans]:
+    row, wanted = 0, _FIRST_DOCUMENTS
+    while texts := _take(documents, row, wanted, reading):
+        batch = Spans.from_texts(texts)
+        row += len(texts)
+        mean_size = (int(batch.ends[-1]) + 1) / len(texts)
+        wanted = min(int(size / mean_size) + 1, 4 * wanted, _MOST_DOCUMENTS)
+        yield batch
+
+
+def _take(documents: Iterator[Any], row: int, wanted: int, reading: Reading) -> list[str]:
+    # Anything but a string is read as soon as it is yielded: a generator may close a file next.
+    ready = str if reading.strings_are_ready else None
+    return [
+        document if type(document) is ready else _text(i, reading.read(i, document, ""))
+        for i, document in enumerate(islice(documents, wanted), row)
+    ]
+
+
+def _text(row: int, value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"Row {row} is not text after preprocessing, but {type(value).__name__}.")
+    return value
+
+
+def _split(batch: Spans, size: int) -> Iterator[Spans]:
+    pieces = round(int(batch.ends[-1] - batch.starts[0]) / size)
+    if pieces <= 1:
+        yield batch
+        return
+    marks: Array = np.linspace(batch.starts[0], batch.ends[-1], pieces, endpoint=False)
+    cuts = np.unique([*np.searchsorted(batch.starts, marks), batch.size])
+    yield from (batch.take(slice(start, end)) for start, end in pairwise(cuts))
+
+
+def token_blocks(
+    corpus: Any, reading: Reading, pack: Callable[[list[Any]], Spans]
+) -> Iterator[Groups]:
+    """Blocks of documents that `reading.prepare` splits into tokens."""
+
+    def block(documents: Iterable[list[Any]]) -> Groups:
+        lengths = np.fromiter(map(len, documents), np.int64)
+        return Groups(pack(list(chain.from_iterable(documents))), offsets_of(lengths))
+
+    waiting, size = [], 0
+    for row, document in enumerate(_python_values(only_column(corpus, reading))):
+        waiting.append(list(reading.read(row, document, ())))
+        size += len(waiting[-1]) + 1
+        if size >= _TOKENS_PER_BLOCK:
+            yield block(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield block(waiting)

@@ -1,0 +1,121 @@
+"""Weighting rows, and joining blocks of rows into one CSR matrix."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import sklearn
+from numpy.typing import DTypeLike
+
+from countwise.core.arrays import Array, frozen, offsets_of
+from countwise.core.jit import at, kernel, step
+from countwise.core.threads import map_threads
+from countwise.text._rows import Rows
+
+MAX_INT32 = 2**31 - 1
+
+_NORMS = {None: 0, "l1": 1, "l2": 2}
+_NO_IDF = np.empty(0)
+
+
+class CountOverflowError(OverflowError, ValueError):
+    """A count that the requested integer type cannot hold."""
+
+
+def inverse_document_frequency(df: Array, n_documents: float, smooth: bool) -> Array:
+    """`ln(n / df) + 1`. Smoothing adds one document that holds every term."""
+    return np.log((n_documents + smooth) / (df + smooth)) + 1
+
+
+class Weighting(NamedTuple):
+    """In Python: `w = [(1 + log(c) if sublinear else c) * idf[j] for j, c in row]; w / norm(w)`."""
+
+    idf: Array | None = None
+    sublinear: bool = False
+    norm: str | None = None
+
+    def apply(self, bounds: Array, columns: Array, values: Array) -> None:
+        """Turn counts into weights, in place."""
+        idf = frozen(_NO_IDF if self.idf is None else self.idf)
+        norm = _NORMS[self.norm]
+        _weigh(frozen(bounds), frozen(columns), values, idf, bool(self.sublinear), norm)
+
+
+def csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Any:
+    """A CSR matrix, or a CSR array if scikit-learn is configured to give those."""
+    arrays = sklearn.get_config().get("sparse_interface") == "sparray"
+    kind = sp.csr_array if arrays else sp.csr_matrix
+    matrix = kind((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
+    matrix.indices, matrix.indptr = indices, indptr  # SciPy may have chosen another width
+    matrix.has_canonical_format = True
+    return matrix
+
+
+def assemble(
+    blocks: list[Rows],
+    n_columns: int,
+    dtype: DTypeLike,
+    binary: bool,
+    weighting: Weighting | None,
+    n_threads: int,
+) -> Any:
+    """The matrix of arranged blocks. It empties `blocks` as it goes, to free their memory."""
+    entry_starts = offsets_of(np.array([rows.bounds[-1] for rows in blocks], np.int64))
+    row_starts = offsets_of(np.array([len(rows.bounds) - 1 for rows in blocks], np.int64))
+    index_type = np.int64 if max(entry_starts[-1], row_starts[-1]) > MAX_INT32 else np.int32
+    data, indices = np.empty(entry_starts[-1], dtype), np.empty(entry_starts[-1], index_type)
+    indptr = np.zeros(row_starts[-1] + 1, index_type)
+
+    def write(numbered: tuple[int, Rows]) -> None:
+        i, rows = numbered
+        start, end = entry_starts[i], entry_starts[i + 1]
+        counts = rows.counts[: end - start]
+        if data.dtype.kind in "iu" and not binary:
+            _check_fits(counts, data.dtype)
+        data[start:end] = 1 if binary else counts
+        indices[start:end] = rows.columns[: end - start]
+        indptr[row_starts[i] + 1 : row_starts[i + 1] + 1] = rows.bounds[1:] + start
+        if weighting is not None:
+            weighting.apply(rows.bounds, rows.columns, data[start:end])
+
+    blocks.reverse()
+    map_threads(write, ((i, blocks.pop()) for i in range(len(blocks))), n_threads)
+    return csr(data, indices, indptr, n_columns)
+
+
+def _check_fits(counts: Array, dtype: np.dtype[Any]) -> None:
+    limits = np.iinfo(dtype)
+    for count in (int(counts.max(initial=0)), int(counts.min(initial=0))):
+        if not limits.min <= count <= limits.max:
+            raise CountOverflowError(
+                f"A count of {count} would overflow dtype={dtype}; pass a wider dtype."
+            )
+
+
+@step
+def _row_norm(values: Array, start: int, end: int, norm: int) -> float:
+    total = 0.0
+    for i in range(start, end):
+        value = np.float64(values[at(i)])
+        total += value * value if norm == 2 else abs(value)
+    return math.sqrt(total) if norm == 2 else total
+
+
+@kernel
+def _weigh(
+    bounds: Array, columns: Array, values: Array, idf: Array, sublinear: bool, norm: int
+) -> None:
+    for row in range(len(bounds) - 1):
+        start, end = bounds[row], bounds[row + 1]
+        if sublinear:
+            for i in range(start, end):
+                if values[at(i)] != 1:
+                    values[at(i)] = 1 + math.log(values[at(i)])
+        if len(idf):
+            for i in range(start, end):
+                values[at(i)] *= idf[at(columns[at(i)])]
+        length = _row_norm(values, start, end, norm) if norm else 0.0
+        if length != 0:
+            for i in range(start, end):
+                values[at(i)] /= length

@@ -1,0 +1,114 @@
+"""Text analysis in plain Python.
+
+These functions define what a term is. The `build_*` methods hand them to users, `explain` runs
+them, and the tests hold the compiled analysis to them.
+"""
+
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from typing import Any
+
+_JOINERS = "\u200c\u200d"  # they shape the letters within Persian and Indic words
+
+
+def strip_accents_unicode(s: str) -> str:
+    """Remove the accents from letters of any script.
+
+    >>> strip_accents_unicode("crème ἀρχή")
+    'creme αρχη'
+    """
+    if s.isascii():
+        return s
+    return "".join(c for c in unicodedata.normalize("NFKD", s) if not unicodedata.combining(c))
+
+
+def strip_accents_ascii(s: str) -> str:
+    """Reduce letters to ASCII, and delete every character that has no ASCII form.
+
+    >>> strip_accents_ascii("crème ἀρχή")
+    'creme '
+    """
+    return unicodedata.normalize("NFKD", s).encode("ascii", "ignore").decode()
+
+
+def strip_tags(s: str) -> str:
+    """Put a space in the place of each HTML or XML tag. It matches brackets and parses nothing.
+
+    >>> strip_tags("one<br/>two")
+    'one two'
+    """
+    return re.sub(r"<[^>]+>", " ", s)
+
+
+ACCENT_STRIPPERS = {"unicode": strip_accents_unicode, "ascii": strip_accents_ascii}
+
+
+def is_mark(char: str) -> bool:
+    """Whether a character is an accent or vowel sign, which `\\w` does not match."""
+    return unicodedata.category(char) in ("Mn", "Mc") and (
+        "VARIATION SELECTOR" not in unicodedata.name(char, "")
+    )
+
+
+def is_word_char(char: str, whole_words: bool) -> bool:
+    return char.isalnum() or char == "_" or (whole_words and (is_mark(char) or char in _JOINERS))
+
+
+@cache
+def word_pattern(shortest: int, whole_words: bool) -> re.Pattern[str]:
+    """Matches runs of `is_word_char`."""
+    marks = filter(is_mark, map(chr, range(sys.maxunicode + 1)))
+    extra = "".join(marks) + _JOINERS if whole_words else ""
+    return re.compile(rf"[\w{extra}]{{{shortest},}}")
+
+
+def compose(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def in_turn(steps: Sequence[Callable[[Any], Any]], value: Any) -> Any:
+    """Pass a value through functions. With `functools.partial` it pickles; a closure does not."""
+    for function in steps:
+        value = function(value)
+    return value
+
+
+def _windows(units: Sequence[Any], ngram_range: Sequence[int]) -> list[Any]:
+    low, high = ngram_range
+    sizes = range(low, min(high, len(units)) + 1)
+    return [units[i : i + n] for n in sizes for i in range(len(units) - n + 1)]
+
+
+def word_ngrams(
+    ngram_range: Sequence[int], stop_words: Collection[str] | None, tokens: Sequence[str]
+) -> Sequence[str]:
+    """
+    >>> word_ngrams((1, 2), {"the"}, ["see", "the", "mouse"])
+    ['see', 'mouse', 'see mouse']
+    """
+    if stop_words is not None:
+        tokens = [token for token in tokens if token not in stop_words]
+    if ngram_range[1] == 1:
+        return tokens
+    return [" ".join(window) for window in _windows(list(tokens), ngram_range)]
+
+
+def char_ngrams(ngram_range: Sequence[int], text: str) -> list[str]:
+    """
+    >>> char_ngrams((2, 2), "a  bc")
+    ['a ', ' b', 'bc']
+    """
+    return _windows(re.sub(r"\s{2,}", " ", text), ngram_range)
+
+
+def char_wb_ngrams(ngram_range: Sequence[int], text: str) -> list[str]:
+    """N-grams within each word, with a space on either side. A word too short counts once.
+
+    >>> char_wb_ngrams((4, 4), "a cat")
+    [' a ', ' cat', 'cat ']
+    """
+    padded = (f" {word} " for word in text.split())
+    return [gram for word in padded for gram in _windows(word, ngram_range) or [word]]

@@ -1,0 +1,200 @@
+"""Compiled steps from folded text to terms. `_reference` has the same in plain Python.
+
+Words, characters and n-grams are all spans of one buffer, so no term is ever built as a string.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from countwise.core.arrays import Array, Scratch
+from countwise.core.intrinsics import bytes_other_than, trailing_zeros
+from countwise.core.jit import at, kernel, step
+from countwise.core.keytable import ABSENT, KeyTable
+from countwise.core.strings import PADDING, Spans, copy_span
+from countwise.text._folding import SPACE, decode, starts_character
+
+# The length of a UTF-8 character by its first byte.
+_WIDTH = np.repeat([1, 2, 3, 4], [0xC0, 0x20, 0x10, 0x10])
+
+
+class Groups(NamedTuple):
+    """Strings in runs, such as each document's words: group i is `bounds[i] : bounds[i + 1]`."""
+
+    spans: Spans
+    bounds: Array
+
+
+class _Output(NamedTuple):
+    """Groups that a kernel is filling."""
+
+    starts: Array
+    ends: Array
+    bounds: Array
+
+    @classmethod
+    def reserve(cls, scratch: Scratch, name: str, n_spans: int, n_groups: int) -> "_Output":
+        bounds = scratch(name + " bounds", n_groups + 1)
+        bounds[0] = 0
+        return cls(scratch(name + " starts", n_spans), scratch(name + " ends", n_spans), bounds)
+
+    def over(self, data: Array) -> Groups:
+        size = self.bounds[-1]
+        return Groups(Spans.of(data, self.starts[:size], self.ends[:size]), self.bounds)
+
+
+def words(documents: Spans, drop_single_letters: bool, scratch: Scratch) -> Groups:
+    """The runs between spaces in folded documents."""
+    most = int(documents.ends[-1]) // 2 + 1
+    out = _Output.reserve(scratch, "word", most, documents.size)
+    _find_words(documents, drop_single_letters, scratch("edges", 2 * most), out)
+    return out.over(documents.data)
+
+
+def without(stop_words: KeyTable, tokens: Groups, scratch: Scratch) -> Groups:
+    out = _Output.reserve(scratch, "kept", tokens.spans.size, len(tokens.bounds) - 1)
+    _keep_absent(tokens.spans, tokens.bounds, stop_words.find(tokens.spans, scratch), out)
+    return out.over(tokens.spans.data)
+
+
+def spaced(tokens: Groups, scratch: Scratch) -> Groups:
+    """The tokens with one space after each, so that a run of them reads as its n-gram."""
+    spans = tokens.spans
+    size = int(spans.ends[-1]) + spans.size if spans.size else 0
+    text = scratch("spaced", size + PADDING, np.uint8)
+    starts, ends = scratch("spaced starts", spans.size), scratch("spaced ends", spans.size)
+    _space_out(spans, text, starts, ends)
+    return Groups(Spans.of(text, starts, ends), tokens.bounds)
+
+
+def squeezed(documents: Spans, scratch: Scratch) -> Spans:
+    """Folded documents with one space in the place of two or more whitespace characters."""
+    text = scratch("squeezed", int(documents.ends[-1]) + PADDING, np.uint8)
+    offsets = scratch("squeezed offsets", documents.size + 1)
+    _squeeze(documents, _whitespace(), text, offsets)
+    return Spans.packed(text, offsets)
+
+
+def characters(strings: Spans, margin: int, scratch: Scratch) -> Groups:
+    """The characters of each string, and of `margin` bytes on either side of it."""
+    most = int((strings.ends - strings.starts).sum()) + 2 * margin * strings.size
+    out = _Output.reserve(scratch, "char", most, strings.size)
+    _split_characters(strings, margin, out)
+    return out.over(strings.data)
+
+
+def ngrams(units: Groups, low: int, high: int, keep_short: bool, scratch: Scratch) -> Groups:
+    """Each group's runs of `low` to `high` units. With `keep_short`, a smaller group is one run."""
+    sizes = np.diff(units.bounds)
+    longest = int(sizes.max(initial=0))
+    low, high = min(low, longest + 1), min(high, longest)
+    most = units.spans.size * max(high - low + 1, 1)
+    if high - low > 8:  # that bound is too loose when few groups are long
+        most = int((sizes * np.clip(sizes - low + 1, 1, high - low + 1)).sum())
+    out = _Output.reserve(scratch, "gram", most, len(sizes))
+    _slide_windows(units.spans, units.bounds, low, high, keep_short, out)
+    return out.over(units.spans.data)
+
+
+@cache
+def _whitespace() -> Array:
+    """Which code points are whitespace. Unicode has none above U+3000."""
+    return np.array([chr(code).isspace() for code in range(0x3001)])
+
+
+@step
+def _find_edges(data: Array, start: int, end: int, edges: Array) -> int:
+    """List where words start and end in `data[start : end + 1]`, 64 bytes at a time."""
+    found, in_word = 0, 0
+    for base in range(start, end + 1, 64):
+        letters = bytes_other_than(data, base, SPACE)
+        if end - base < 64:
+            letters &= (1 << end - base) - 1
+        changes = letters ^ (letters << 1 | in_word)
+        in_word = letters >> 63 & 1
+        while changes:
+            edges[at(found)] = base + trailing_zeros(changes)
+            found += 1
+            changes &= changes - 1
+    return found
+
+
+@kernel
+def _find_words(documents: Spans, drop_single_letters: bool, edges: Array, out: _Output) -> None:
+    data, kept = documents.data, 0
+    for document in range(len(documents.starts)):
+        found = _find_edges(data, documents.starts[document], documents.ends[document], edges)
+        for word in range(found // 2):
+            start, end = edges[at(2 * word)], edges[at(2 * word + 1)]
+            out.starts[at(kept)], out.ends[at(kept)] = start, end
+            # A dropped word is simply overwritten, which costs less than a branch.
+            kept += end - start > drop_single_letters * _WIDTH[data[at(start)]]
+        out.bounds[document + 1] = kept
+
+
+@kernel
+def _keep_absent(tokens: Spans, bounds: Array, ids: Array, out: _Output) -> None:
+    kept = 0
+    for group in range(len(bounds) - 1):
+        for i in range(bounds[group], bounds[group + 1]):
+            out.starts[at(kept)], out.ends[at(kept)] = tokens.starts[at(i)], tokens.ends[at(i)]
+            kept += ids[at(i)] == ABSENT
+        out.bounds[group + 1] = kept
+
+
+@kernel
+def _space_out(tokens: Spans, text: Array, starts: Array, ends: Array) -> None:
+    used = 0
+    for i in range(len(starts)):
+        end = copy_span(tokens.data, tokens.starts[i], tokens.ends[i], text, used)
+        starts[i], ends[i], text[at(end)] = used, end, SPACE
+        used = end + 1
+
+
+@kernel
+def _squeeze(documents: Spans, whitespace: Array, text: Array, offsets: Array) -> None:
+    used = offsets[0] = 0
+    for document in range(len(documents.starts)):
+        position, run_start = documents.starts[document], -1
+        while position < documents.ends[document]:
+            code, after = decode(documents.data, position)
+            blank = code < len(whitespace) and whitespace[at(code)]
+            if blank and run_start >= 0:
+                text[run_start] = SPACE
+                used = run_start + 1
+            else:
+                run_start = used if blank else -1
+                used = copy_span(documents.data, position, after, text, used)
+            position = after
+        offsets[document + 1] = used
+
+
+@kernel
+def _split_characters(strings: Spans, margin: int, out: _Output) -> None:
+    found = 0
+    for i in range(len(strings.starts)):
+        for position in range(strings.starts[i] - margin, strings.ends[i] + margin):
+            byte = strings.data[at(position)]
+            if starts_character(byte):
+                out.starts[at(found)], out.ends[at(found)] = position, position + _WIDTH[byte]
+                found += 1
+        out.bounds[i + 1] = found
+
+
+@kernel
+def _slide_windows(
+    units: Spans, bounds: Array, low: int, high: int, keep_short: bool, out: _Output
+) -> None:
+    found = 0
+    for group in range(len(bounds) - 1):
+        first, size = bounds[group], bounds[group + 1] - bounds[group]
+        shortest = min(low, size) if keep_short else low
+        for n in range(shortest, min(high, size) + 1):
+            i = first
+            while i + n <= first + size:
+                out.starts[at(found)] = units.starts[at(i)]
+                out.ends[at(found)] = units.ends[at(i + n - 1)]
+                found += 1
+                i += 1
+        out.bounds[group + 1] = found
