@@ -1,6 +1,7 @@
 """Small result tables that read well in a terminal and in a notebook."""
 
 import html
+import math
 import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -16,9 +17,13 @@ def show(value: Any) -> str:
         return ", ".join(map(show, value))
     if value is None:
         return "(missing)"
-    if isinstance(value, str) and not (value.isprintable() and value and value == value.strip()):
+    if isinstance(value, str) and not (value.isprintable() and value == value.strip()):
         return repr(value)
     return str(value)
+
+
+def _number(value: float, digits: int) -> str:
+    return "" if math.isnan(value) else f"{value:,.{digits}f}"
 
 
 def _width(text: str) -> int:
@@ -49,8 +54,8 @@ class Listing:
         for i, name in enumerate(self._names):
             values = [row[i] for row in self._rows]
             numeric = all(isinstance(value, int | float) for value in values)
-            fractions = numeric and any(value % 1 for value in values)
-            cells = [f"{value:,.6f}" if fractions else show(value) for value in values]
+            digits = 6 if numeric and any(value % 1 > 0 for value in values) else 0
+            cells = [_number(value, digits) if numeric else show(value) for value in values]
             yield [name, *cells], numeric
 
     def __repr__(self) -> str:

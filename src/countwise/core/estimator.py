@@ -74,6 +74,10 @@ class Estimator(BaseEstimator):
         """
         modelfile.write(path, self._encode())
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()` as attributes, untouched, as scikit-learn requires."""
+        vars(self).update({name: arguments[name] for name in self._rules if name in arguments})
+
     def _check_params(self) -> None:
         for name, rule in self._rules.items():
             rule.check(name, getattr(self, name))
@@ -94,7 +98,9 @@ class Estimator(BaseEstimator):
     def _encode(self) -> State:
         name = type(self).__name__
         if not type(self).__module__.startswith("countwise."):
-            raise ValueError(f"A model file cannot hold the code of the subclass {name}; pickle it.")
+            raise ValueError(
+                f"A model file cannot hold the code of the subclass {name}; pickle it."
+            )
         check_is_fitted(self)
         params = {key: encode_param(key, value) for key, value in self._saved_params().items()}
         return {"class": name, "params": params, "state": self._get_state()}
@@ -166,7 +172,9 @@ def encode_param(name: str, value: Any) -> Any:
     items = [encode_param(name, item) for item in value]
     if isinstance(value, set | frozenset):
         items.sort(key=json.dumps)  # a set's own order changes from process to process
-    return next(({tag: items} for tag, cls in _COLLECTIONS.items() if isinstance(value, cls)), items)
+    return next(
+        ({tag: items} for tag, cls in _COLLECTIONS.items() if isinstance(value, cls)), items
+    )
 
 
 def decode_param(value: Any, classes: Iterable[type[Estimator]] = ()) -> Any:

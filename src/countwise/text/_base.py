@@ -77,10 +77,6 @@ class Vectorizer(Estimator):
         "n_jobs": N_JOBS,
     }
 
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's `locals()` as attributes, untouched, as scikit-learn requires."""
-        vars(self).update({name: arguments[name] for name in self._rules if name in arguments})
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
@@ -145,6 +141,14 @@ class Vectorizer(Estimator):
             ngrams = reference.char_ngrams if self.analyzer == "char" else reference.char_wb_ngrams
             steps.append(partial(ngrams, self.ngram_range))
         return partial(reference.in_turn, steps)
+
+    def _term_settings(self) -> dict[str, Any]:
+        """What decides the terms of a document. Only counts made alike can be added."""
+        names = ("analyzer", "lowercase", "strip_accents", "token_pattern", "whole_words")
+        return {name: getattr(self, name) for name in (*names, "preprocessor", "tokenizer")} | {
+            "ngram_range": tuple(self.ngram_range),
+            "stop_words": self.get_stop_words(),
+        }
 
     def _overrides(self, *methods: str) -> bool:
         return any(

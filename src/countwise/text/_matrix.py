@@ -16,16 +16,10 @@ from countwise.text._rows import Rows
 MAX_INT32 = 2**31 - 1
 
 _NORMS = {None: 0, "l1": 1, "l2": 2}
-_NO_IDF = np.empty(0)
 
 
 class CountOverflowError(OverflowError, ValueError):
     """A count that the requested integer type cannot hold."""
-
-
-def inverse_document_frequency(df: Array, n_documents: float, smooth: bool) -> Array:
-    """`ln(n / df) + 1`. Smoothing adds one document that holds every term."""
-    return np.log((n_documents + smooth) / (df + smooth)) + 1
 
 
 class Weighting(NamedTuple):
@@ -37,7 +31,7 @@ class Weighting(NamedTuple):
 
     def apply(self, bounds: Array, columns: Array, values: Array) -> None:
         """Turn counts into weights, in place."""
-        idf = frozen(_NO_IDF if self.idf is None else self.idf)
+        idf = frozen(np.asarray(() if self.idf is None else self.idf, values.dtype))
         norm = _NORMS[self.norm]
         _weigh(frozen(bounds), frozen(columns), values, idf, bool(self.sublinear), norm)
 

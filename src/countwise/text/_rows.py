@@ -91,8 +91,7 @@ def _count_terms(ids: Array, bounds: Array, tally: Array, totals: Array, out: Ro
 @kernel
 def _renumber(ids: Array, column_of: Array) -> None:
     for i in range(len(ids)):
-        if ids[i] != NO_COLUMN:
-            ids[i] = column_of[at(ids[i])]
+        ids[i] = column_of[at(ids[i])] if 0 <= ids[i] < len(column_of) else NO_COLUMN
 
 
 @step

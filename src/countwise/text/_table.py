@@ -1,18 +1,14 @@
 """The count table for text: how many documents hold each term, and how often it occurs."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from countwise.core.arrays import Array, Scratch, with_room
+from countwise.core.arrays import Array, with_room
 from countwise.core.keytable import KeyTable, encode_keys
 from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
 from countwise.core.sorting import sorted_order
-from countwise.core.threads import PerThread, map_threads
-from countwise.text._analysis import Analysis
-from countwise.text._rows import Rows, count_terms
 from countwise.text._terms import unpack_terms
-from countwise.text._tokens import Groups
 
 
 class TermTable:
@@ -80,54 +76,3 @@ class TermTable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TermTable.decode, (self.encode(keep_order=True),)
-
-
-class _Counter:
-    """One thread's share of a corpus."""
-
-    def __init__(self) -> None:
-        self.table = TermTable()
-        self._tally = np.zeros(0, np.int32)
-
-    def count(self, terms: Groups, scratch: Scratch) -> Rows:
-        ids = self.table.terms.add(terms.spans, scratch)
-        self._tally = with_room(self._tally, len(self.table.terms))
-        self.table.n_documents += len(terms.bounds) - 1
-        return count_terms(ids, terms.bounds, self._tally, self.table.reserve(), scratch)
-
-
-class Counted(NamedTuple):
-    """A corpus's table, and its rows if they were kept."""
-
-    table: TermTable
-    rows: list[Rows]
-    id_spaces: list[int]  # for each block of rows, which of `id_maps` leads to the table's ids
-    id_maps: list[Array]
-
-
-def count_corpus(analysis: Analysis, corpus: Any, keep_rows: bool) -> Counted:
-    """Count on threads, each into a table of its own, and merge the tables."""
-    counters = PerThread(_Counter)
-
-    def count(terms: Groups, scratch: Scratch) -> tuple[Rows, _Counter] | None:
-        counter = counters.get()
-        rows = counter.count(terms, scratch)
-        return (rows.kept(), counter) if keep_rows else None
-
-    blocks = [block for block in analysis.map(count, corpus) if block is not None]
-    shares = counters.all() or [_Counter()]
-    table, id_maps = _merge_all([share.table for share in shares], analysis.n_threads)
-    spaces = [shares.index(counter) for _, counter in blocks]
-    return Counted(table, [rows for rows, _ in blocks], spaces, id_maps)
-
-
-def _merge_all(tables: list[TermTable], n_threads: int) -> tuple[TermTable, list[Array]]:
-    """Merge in pairs, on threads. Also gives, for each table, its terms' ids in the result."""
-    if len(tables) == 1:
-        return tables[0], [np.arange(len(tables[0].terms), dtype=np.int32)]
-    halves = [tables[: len(tables) // 2], tables[len(tables) // 2 :]]
-    (left, left_maps), (right, right_maps) = map_threads(
-        lambda half: _merge_all(half, n_threads), halves, n_threads if len(tables) > 2 else 1
-    )
-    ids = left.add(right)
-    return left, left_maps + [ids[id_map] for id_map in right_maps]

@@ -7,11 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from countwise.core.arrays import Array
+from countwise.core.arrays import Array, Scratch
+from countwise.core.estimator import BOOLEAN, NONE, integer, number
 from countwise.core.keytable import KeyTable
-from countwise.text._rows import NO_COLUMN
+from countwise.core.modelfile import State
+from countwise.text._rows import NO_COLUMN, Rows, arrange
 from countwise.text._table import TermTable
 from countwise.text._terms import alphabetical_order, pack_terms, unpack_terms
+from countwise.text._tokens import Groups
+
+_DOCUMENT_LIMIT = number(0, 1) | integer(1)
+PRUNING_RULES = {
+    "min_df": _DOCUMENT_LIMIT,
+    "max_df": _DOCUMENT_LIMIT,
+    "max_features": integer(1) | NONE,
+    "binary": BOOLEAN,
+}
 
 
 class Vocabulary:
@@ -28,6 +39,14 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def rows(self, terms: Groups, scratch: Scratch) -> Rows:
+        """The counts of a block of documents, by column."""
+        ids = self.terms.find(terms.spans, scratch)
+        rows = Rows(terms.bounds.copy(), ids, scratch("counts", len(ids), np.int32))
+        rows.counts.fill(1)
+        arrange(rows, self.column_of, len(self), scratch)
+        return rows.kept()
 
     @cached_property
     def names(self) -> Array:
@@ -68,8 +87,26 @@ class Pruning(NamedTuple):
     max_features: int | None
     binary: bool
 
+    @classmethod
+    def of(cls, owner: Any) -> "Pruning":
+        return cls(*(getattr(owner, name) for name in cls._fields))
+
+    @classmethod
+    def decode(cls, state: State) -> "Pruning":
+        for name, rule in PRUNING_RULES.items():
+            rule.check(name, state[name])
+        return cls(**state)
+
+    def encode(self) -> State:
+        return {name: np.asarray(value).item() for name, value in self._asdict().items()}
+
     def select(self, table: TermTable, n_threads: int) -> Vocabulary:
         """The terms within the limits, in alphabetical order."""
+        if not len(table.terms):
+            raise ValueError(
+                "empty vocabulary: the documents hold no terms, or only stop words. By default a "
+                r"word needs at least two characters; token_pattern=r'(?u)\b\w+\b' takes one."
+            )
         low, high = self._document_limits(table.n_documents)
         df = table.document_counts
         ids = np.flatnonzero((df > 0) & (df >= low) & (df <= high))
