@@ -1,0 +1,1 @@
+"""Reading data files and writing feature files, a batch at a time."""
