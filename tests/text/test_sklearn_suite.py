@@ -19,7 +19,9 @@ EXCUSED = [
 def test_scikit_learns_text_tests_pass(tmp_path):
     source = Path(sklearn.__file__).parent / "feature_extraction" / "tests" / "test_text.py"
     code = source.read_text(encoding="utf-8")
-    swapped = code.replace("from sklearn.feature_extraction.text import", "from countwise.text import")
+    swapped = code.replace(
+        "from sklearn.feature_extraction.text import", "from countwise.text import"
+    )
     assert swapped != code
     swapped += "".join(f"\ndel {name}" for name in EXCUSED)
     (tmp_path / "test_text.py").write_text(swapped, encoding="utf-8")

@@ -4,9 +4,12 @@ import re
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
+from inspect import currentframe
+from itertools import takewhile
 from numbers import Integral
 from operator import methodcaller
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,6 +42,8 @@ WORD_PATTERNS = {
     for edge in (r"\b", "")
     for body, shortest in ((r"\w\w+", 2), (r"\w{2,}", 2), (r"\w+", 1), (r"\w{1,}", 1))
 }
+
+_LIBRARIES = ("countwise", "sklearn", "joblib")
 
 _STRING = instance("a string", str)
 _ANALYZER = one_of("word", "char", "char_wb") | CALLABLE
@@ -102,7 +107,8 @@ class Vectorizer(Estimator):
         if self.lowercase:
             steps.append(methodcaller("lower"))
         if self.strip_accents:
-            steps.append(reference.ACCENT_STRIPPERS.get(self.strip_accents, self.strip_accents))
+            strip = self.strip_accents
+            steps.append(strip if callable(strip) else reference.ACCENT_STRIPPERS[strip])
         return partial(reference.in_turn, steps)
 
     def build_tokenizer(self) -> Callable[[Any], Any]:
@@ -253,7 +259,10 @@ class Vectorizer(Estimator):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=4)
+    """Warn at the user's own line, however deep in a pipeline the call is."""
+    packages = (frame.f_globals.get("__package__") or "" for frame, _ in walk_stack(currentframe()))
+    inside = takewhile(lambda name: name.partition(".")[0] in _LIBRARIES, packages)
+    warnings.warn(message, UserWarning, stacklevel=len(list(inside)) + 1)
 
 
 def warn_of_cut_words(analysis: Analysis) -> None:

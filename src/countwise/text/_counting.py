@@ -1,6 +1,6 @@
 """The life of a vectorizer's table: fit, update, merge, and the matrix that it gives."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from typing import Any, ClassVar
 
@@ -40,6 +40,7 @@ class CountingVectorizer(Vectorizer):
     __metadata_request__partial_fit: ClassVar = {"raw_documents": UNUSED}
     __metadata_request__transform: ClassVar = {"raw_documents": UNUSED}
 
+    vocabulary: Any
     _table: TermTable
     _counted_with: dict[str, Any]
     _pruning: Pruning | None  # None when the table holds just the columns' terms, in order
@@ -133,7 +134,7 @@ class CountingVectorizer(Vectorizer):
         fitted = copy(self)  # a corpus that leaves no terms must not spoil an earlier fit
         fitted._start(counted.table)
         fitted._columns()
-        vars(self).update(vars(fitted))
+        self.__dict__.update(vars(fitted))
         return counted
 
     def _count(self, documents: Any, keep_rows: bool) -> Counted:
@@ -141,7 +142,7 @@ class CountingVectorizer(Vectorizer):
         if self.vocabulary is None:
             counted = count_corpus(analysis, documents, keep_rows)
         else:
-            listed = Vocabulary.whole(listed_terms(self.vocabulary))
+            listed = Vocabulary.whole(listed_terms(self._given_vocabulary()))
             if self.lowercase and any(isinstance(t, str) and t != t.lower() for t in listed.names):
                 warn(
                     "Upper case characters found in vocabulary while 'lowercase' is True. These "
@@ -172,7 +173,7 @@ class CountingVectorizer(Vectorizer):
             if self.vocabulary is None:
                 self.fixed_vocabulary_ = False
                 raise NotFittedError("Vocabulary not fitted or provided; call fit first.")
-            self._list(self.vocabulary)
+            self._list(self._given_vocabulary())
         if self._vocabulary is None:
             self._vocabulary = (
                 Vocabulary.whole(self._table.terms)
@@ -181,8 +182,15 @@ class CountingVectorizer(Vectorizer):
             )
         return self._vocabulary
 
+    def _given_vocabulary(self) -> Any:
+        """The `vocabulary` parameter. An iterator can be read just once, so a list replaces it."""
+        if isinstance(self.vocabulary, Iterator):
+            self.vocabulary = list(self.vocabulary)
+        return self.vocabulary
+
     def _term_settings(self) -> dict[str, Any]:
-        listed = None if self.vocabulary is None else listed_terms(self.vocabulary).keys.to_bytes()
+        given = self._given_vocabulary()
+        listed = None if given is None else listed_terms(given).keys.to_bytes()
         return super()._term_settings() | {"vocabulary": listed}
 
     def _require_all_counts(self, action: str) -> None:

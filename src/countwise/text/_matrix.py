@@ -36,11 +36,14 @@ class Weighting(NamedTuple):
         _weigh(frozen(bounds), frozen(columns), values, idf, bool(self.sublinear), norm)
 
 
-def csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Any:
-    """A CSR matrix, or a CSR array if scikit-learn is configured to give those."""
+def csr_class() -> Any:
+    """SciPy's CSR matrix, or its CSR array if scikit-learn is configured to give those."""
     arrays = sklearn.get_config().get("sparse_interface") == "sparray"
-    kind = sp.csr_array if arrays else sp.csr_matrix
-    matrix = kind((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
+    return sp.csr_array if arrays else sp.csr_matrix
+
+
+def _csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Any:
+    matrix = csr_class()((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
     matrix.indices, matrix.indptr = indices, indptr  # SciPy may have chosen another width
     matrix.has_canonical_format = True
     return matrix
@@ -75,7 +78,7 @@ def assemble(
 
     blocks.reverse()
     map_threads(write, ((i, blocks.pop()) for i in range(len(blocks))), n_threads)
-    return csr(data, indices, indptr, n_columns)
+    return _csr(data, indices, indptr, n_columns)
 
 
 def _check_fits(counts: Array, dtype: np.dtype[Any]) -> None:

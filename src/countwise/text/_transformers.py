@@ -14,7 +14,7 @@ from countwise.core.arrays import Array
 from countwise.core.estimator import N_JOBS, Estimator, Rule, check_factors, number, require_same
 from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
 from countwise.core.threads import map_threads, thread_count
-from countwise.text._matrix import Weighting, csr
+from countwise.text._matrix import Weighting, csr_class
 from countwise.text._tfidf import TFIDF_RULES, Tfidf, checked_idf, decode_idf
 
 _ENTRIES_PER_TASK = 2**19
@@ -44,7 +44,7 @@ class _Reweighting(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_wrap_
         return self
 
     def merge(self, other: Self, decay: float = 1.0, weight: float = 1.0) -> Self:
-        """A new transformer that holds `decay * self + weight * other`, with this one's settings."""
+        """A new transformer that holds `decay * self + weight * other`, set up as this one."""
         self._check_merge(other, decay, weight)
         require_same("merge", *({"the number of columns": len(t._df)} for t in (self, other)))
         merged, pairs = copy(self), zip(self._counts(), other._counts(), strict=True)
@@ -61,18 +61,16 @@ class _Reweighting(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_wrap_
         return hasattr(self, "_df")
 
     def _read(self, X: Any, reset: bool, copy: bool) -> Any:
+        """X as CSR with floats. Without `copy` that may be X itself."""
         floats = [np.float64, np.float32]
         X = validate_data(self, X, accept_sparse="csr", dtype=floats, copy=copy, reset=reset)
-        if not sp.issparse(X):
-            X = sp.csr_matrix(X)
-            return csr(X.data, X.indices, X.indptr, X.shape[1])
-        if not X.has_canonical_format:
-            X = X.copy() if not copy else X
-            X.sum_duplicates()
-        return X
+        return X if sp.issparse(X) else csr_class()(X)
 
     def _count(self, X: Any, reset: bool) -> tuple[Any, ...]:
         X = self._read(X, reset, copy=False)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
         self._dtype = X.dtype
         df = np.bincount(X.indices, minlength=X.shape[1]).astype(np.float64)
         return df, X.shape[0], np.abs(X.data).sum(dtype=np.float64)
@@ -144,13 +142,14 @@ class TfidfTransformer(_Reweighting, auto_wrap_output_keys=None):  # type: ignor
         if not hasattr(self, "idf_"):
             check_is_fitted(self)
         X = self._read(X, reset=False, copy=copy)
+        X.sum_duplicates()
         idf = checked_idf(self.idf_, X.shape[1]) if hasattr(self, "idf_") else None
         self._weigh(X, Tfidf.of(self).weighting(idf))
-        return X
+        return X if isinstance(X, csr_class()) else csr_class()(X)
 
     def _take(self, df: Array, n_documents: float, total_length: float) -> None:
         super()._take(df, n_documents, total_length)
-        vars(self).pop("idf_", None)
+        self.__dict__.pop("idf_", None)
         if self.use_idf:
             self.idf_ = Tfidf.of(self).idf(df, n_documents, self._dtype)
 
@@ -191,12 +190,11 @@ class BM25Transformer(_Reweighting, auto_wrap_output_keys=None):  # type: ignore
         """The weights as CSR."""
         check_is_fitted(self)
         X = self._read(X, reset=False, copy=True)
-        X.eliminate_zeros()
         lengths = np.asarray(X.sum(axis=1, dtype=np.float64)).ravel()
         damping = self.k1 * (1 - self.b + self.b * lengths / (self.average_length_ or 1))
         X.data /= X.data + np.repeat(damping, np.diff(X.indptr))
         X.data *= self.idf_[X.indices]
-        return X
+        return csr_class()(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -204,15 +202,11 @@ class BM25Transformer(_Reweighting, auto_wrap_output_keys=None):  # type: ignore
         return tags
 
     def _read(self, X: Any, reset: bool, copy: bool) -> Any:
-        X = super()._read(X, reset, copy)
+        X = super()._read(X, reset, copy=True)
+        X.sum_duplicates()
+        X.eliminate_zeros()
         check_non_negative(X, "BM25Transformer")
         return X
-
-    def _count(self, X: Any, reset: bool) -> tuple[Any, ...]:
-        counts = self._read(X, reset, copy=True)
-        self._dtype = counts.dtype
-        df = np.bincount(counts.indices, counts.data != 0, counts.shape[1])
-        return df, counts.shape[0], counts.data.sum(dtype=np.float64)
 
     def _take(self, df: Array, n_documents: float, total_length: float) -> None:
         super()._take(df, n_documents, total_length)
