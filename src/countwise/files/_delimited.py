@@ -89,6 +89,7 @@ class Delimited(Source):
     """Rows are numbered as a spreadsheet shows them: a quoted line break starts no new row."""
 
     usual = ",\t;|"
+    header_advice = " If the header was misread, pass --delimiter or --header-row."
 
     def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
         super().__init__(path, options, wanted)
@@ -170,7 +171,7 @@ class Delimited(Source):
                 use_threads=False,
             ),
             csv.ParseOptions(
-                self._dialect.delimiter, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=self._dialect.delimiter, newlines_in_values=True, ignore_empty_lines=False
             ),
             csv.ConvertOptions(
                 include_columns=names,

@@ -16,6 +16,8 @@ _PIECE_ROWS = 10_000
 
 
 class Workbook(Source):
+    header_advice = " If the header was misread, pass --sheet or --header-row."
+
     def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
         super().__init__(path, options, wanted)
         found = []

@@ -16,13 +16,15 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def position(name: str, names: Sequence[str], path: Path) -> int:
+def position(name: str, names: Sequence[str], path: Path, advice: str) -> int:
+    """Where a column is. `advice` is for a table that seems to have a single, other column."""
     found = [i for i, known in enumerate(names) if known and known == name]
     if not found:
         key = folded(name)
         found = [i for i, known in enumerate(names) if known and folded(known) == key]
     if not found:
-        raise ValueError(f"{path}: {unknown_column(name, [known for known in names if known])}")
+        named = [known for known in names if known]
+        raise ValueError(f"{path}: {unknown_column(name, named)}{advice * (len(named) == 1)}")
     if len(found) > 1:
         raise ValueError(
             f"{path}: {name!r} fits more than one column: {listing([names[i] for i in found])}. "

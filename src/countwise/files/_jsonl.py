@@ -1,6 +1,7 @@
 """JSON Lines. Numbers keep their spelling, so a field may be a number here and a string there."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,15 +25,19 @@ class JsonLines(Source):
             parse_constant=lambda text: None if text == "NaN" else text,
         ).decode
         # Records may leave a field out, so the search goes on until every wanted one has appeared.
-        missing = set(map(folded, wanted))
+        needed = set(map(folded, wanted))
+        seen: set[str] = set()
         self._spellings: dict[str, None] = {}
         for number, record in self._records():
             if not record.keys() <= self._spellings.keys():
-                self._spellings.update(dict.fromkeys(record))
-                missing -= set(map(folded, record))
+                # "City" and "city" are one column, unless a record has both.
+                counts = Counter(map(folded, record))
+                new = (key for key in record if folded(key) not in seen or counts[folded(key)] > 1)
+                self._spellings.update(dict.fromkeys(new))
+                seen.update(counts)
             if len(self._spellings) > MAX_COLUMNS:
                 raise ValueError(f"{path} has more fields than the limit of {MAX_COLUMNS:,}.")
-            if number >= _SAMPLE_RECORDS and not missing:
+            if number >= _SAMPLE_RECORDS and needed <= seen:
                 break
         self.names = list(self._spellings)
         if not self.names:

@@ -37,6 +37,8 @@ class Parquet(Source):
                 size = _rows_at_once(file.metadata.row_group(group), set(names))
                 for batch in file.iter_batches(size, [group], names):
                     columns = [batch[self.names[i]].cast(self.type(i)) for i in positions]
+                    for column in columns:
+                        column.validate(full=True)  # Parquet strings need not be valid UTF-8
                     yield Piece(columns, np.arange(len(batch)) + done + 1)
                     done += len(batch)
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from countwise.files._header import position
 from countwise.files.options import ReadOptions
 
 BATCH_ROWS = 1 << 17
@@ -30,6 +31,7 @@ class Source(ABC):
 
     names: list[str]
     unit = "row"  # what `Piece.rows` counts
+    header_advice = ""  # which flags help if the header was misread
 
     def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
         self.path = path
@@ -43,6 +45,9 @@ class Source(ABC):
     @abstractmethod
     def rows_hint(self) -> int | None:
         """About how many rows there are, if that is cheap to tell."""
+
+    def position(self, name: str) -> int:
+        return position(name, self.names, self.path, self.header_advice)
 
     def type(self, position: int) -> pa.DataType:
         return pa.string()

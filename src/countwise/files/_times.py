@@ -18,6 +18,7 @@ _CLOCK = re.compile(
     r"\s*(Z|UTC|GMT|([+-])([01]\d):?([0-5]\d)?)?$",
     re.IGNORECASE,
 )
+_ORNAMENTS = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)", re.IGNORECASE)
 _PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%Y %m")
 _ORDERS = ("%d %m %Y", "%m %d %Y")
 
@@ -148,7 +149,7 @@ def _moment(text: str, order: str, time_format: str | None) -> datetime | None:
 
 @lru_cache(maxsize=1 << 15)
 def _day(text: str, order: str) -> date | None:
-    words = re.sub(r"[\s/.,年月日-]+", " ", text).strip()
+    words = re.sub(r"[\s/.,年月日-]+", " ", _ORNAMENTS.sub("", text)).strip()
     for layout in (order, *_PLAIN_DATES):
         try:
             return datetime.strptime(words, layout).date()

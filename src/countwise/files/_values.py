@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from countwise.files._source import Cells, first_true, is_string
 
+_DECIMAL_COMMA = r"^([+-]?\d+),(\d+)$"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -27,9 +28,21 @@ def to_keys(cells: Cells) -> pa.Array:
     if not is_string(cells.values.type):
         return cells.values
     keys = trimmed(cells.values)
+    if b"," not in (keys.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+        return keys
     if cells.source.options.decimal == ",":
-        keys = pc.replace_substring_regex(keys, r"^([+-]?\d+),(\d+)$", r"\1.\2")
+        return pc.replace_substring_regex(keys, _DECIMAL_COMMA, r"\1.\2")
+    if pc.match_substring_regex(keys, _DECIMAL_COMMA).true_count:
+        cells.source.notes.append(
+            f"{cells.source.path}: column {cells.name!r} has commas between digits, which were "
+            "kept as text. If they are decimal commas, pass --decimal ','."
+        )
     return keys
+
+
+def to_ids(cells: Cells) -> pa.Array:
+    """Ids as strings, without the padding around them."""
+    return trimmed(to_text(cells)).cast(pa.string())
 
 
 def trimmed(strings: pa.Array) -> pa.Array:
@@ -126,7 +139,7 @@ def _parsed(cells: Cells, strings: pa.Array) -> pa.Array:
             strings = pc.replace_substring(strings, old, new)
     grouped = pc.match_substring_regex(strings, r"^[+-]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?$")
     if decimal == ".":  # the default says nothing about the file, so 1,234 may be 1.234
-        grouped = pc.and_not(grouped, pc.match_substring_regex(strings, r"^[+-]?\d+,\d+$"))
+        grouped = pc.and_not(grouped, pc.match_substring_regex(strings, _DECIMAL_COMMA))
     strings = pc.if_else(grouped, pc.replace_substring_regex(strings, "[, '’]", ""), strings)
     index = first_true(pc.invert(pc.match_substring_regex(strings, _NUMBER)))
     if index is None:

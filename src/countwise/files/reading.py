@@ -4,6 +4,7 @@ import errno
 import glob
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
@@ -14,13 +15,12 @@ import pyarrow.compute as pc
 from countwise.files import _source
 from countwise.files._delimited import Delimited, TabDelimited
 from countwise.files._excel import Workbook
-from countwise.files._header import position
 from countwise.files._jsonl import JsonLines
 from countwise.files._lines import is_gzip
 from countwise.files._parquet import Parquet
-from countwise.files._source import Cells, Piece, Source
+from countwise.files._source import Cells, Piece, Source, is_string
 from countwise.files._times import Times
-from countwise.files._values import Labels, to_keys, to_numbers, to_text
+from countwise.files._values import Labels, to_ids, to_keys, to_numbers, to_text
 from countwise.files.options import FORMATS, ReadOptions
 
 Role = Literal["text", "key", "label", "number", "time", "id"]
@@ -72,7 +72,7 @@ class DataFiles:
         self._wanted |= frozenset(names)
         source = self._open(self.paths[0])
         try:
-            return [source.names[position(name, source.names, source.path)] for name in names]
+            return [source.names[source.position(name)] for name in names]
         except ValueError:
             self._wanted -= frozenset(names)
             raise
@@ -95,9 +95,8 @@ class DataFiles:
         self._wanted = frozenset(name for name, _ in columns)
         plans = []
         for source in map(self._open, self.paths):
-            plans.append((source, [position(n, source.names, source.path) for n, _ in columns]))
-            for note in source.notes:
-                self._note(note)
+            plans.append((source, [source.position(name) for name, _ in columns]))
+            self._note(*source.notes)
         known = list(known_labels)
         converters = [
             _converter(role, known, {source.type(at[i]) for source, at in plans})
@@ -125,6 +124,7 @@ class DataFiles:
             if isinstance(source, Delimited | Workbook):
                 _refuse_second_header(list(cells.values()))
             yield [convert(cells[at]) for at, convert in zip(positions, converters, strict=True)]
+        self._note(*source.notes)
         if empty_rows:
             self._note(f"{source.path}: skipped {empty_rows:,} empty row{'s' * (empty_rows > 1)}.")
         if not rows:
@@ -136,9 +136,8 @@ class DataFiles:
             self._sources[key] = self._readers[path](path, self.options, sorted(self._wanted))
         return self._sources[key]
 
-    def _note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)
+    def _note(self, *notes: str) -> None:
+        self.notes.extend([note for note in dict.fromkeys(notes) if note not in self.notes])
 
 
 def _expand(pattern: str) -> list[Path]:
@@ -180,9 +179,7 @@ def _converter(
         "number": to_numbers,
         "time": Times(),
         # An id becomes one column of the output, so it needs one type in all files.
-        "id": (lambda cells: cells.values)
-        if len(types) == 1
-        else (lambda cells: to_text(cells).cast(pa.string())),
+        "id": to_ids if len(types) > 1 or any(map(is_string, types)) else attrgetter("values"),
     }
     return converters[role]
 

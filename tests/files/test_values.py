@@ -1,0 +1,123 @@
+from datetime import datetime
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("any_batch_size")
+
+
+@pytest.fixture
+def column(save, read):
+    """Reads cells as one column of a semicolon-separated file."""
+
+    def column(role, cells, **options):
+        path = save("n;v\n" + "".join(f"1;{cell}\n" for cell in cells))
+        return read(path, {"v": role}, **options)[0]
+
+    return column
+
+
+def test_keys_keep_their_spelling(column):
+    keys = ["007", "7", "NA", "nan", "None", "1e5", "TRUE", "a  b"]
+    assert column("key", [*keys, "", " "]) == [*keys, None, None]
+
+
+def test_ids_are_trimmed_and_text_is_not(column):
+    assert column("id", [" 007 "]) == ["007"]
+    assert column("text", [" 007 "]) == [" 007 "]
+
+
+def test_decimal_commas_in_keys(column, read):
+    assert column("key", ["a,b", "2", "1,5"], decimal=",") == ["a,b", "2", "1.5"]
+    assert not read.notes
+    assert column("key", ["a,b", "2", "1,5"]) == ["a,b", "2", "1,5"]
+    assert read.notes.count("--decimal ','") == 1
+
+
+def test_labels_that_differ_in_case(column):
+    labels = ["Yes", "no", "yes", "NO"]
+    with pytest.raises(ValueError, match=r"row 4.*'yes' and 'Yes'.*--lowercase-labels"):
+        column("label", labels)
+    assert column("label", labels, lowercase_labels=True) == ["yes", "no", "yes", "no"]
+
+
+def test_labels_take_the_spelling_of_a_model(column):
+    with pytest.raises(ValueError, match="--lowercase-labels"):
+        column("label", ["YES"], known_labels=["Yes"])
+    assert column("label", ["YES"], known_labels=["Yes"], lowercase_labels=True) == ["Yes"]
+
+
+@pytest.mark.parametrize("role", ["label", "number", "time"])
+def test_a_missing_value_is_refused(column, role):
+    with pytest.raises(ValueError, match=f"row 4, column 'v': the {role} is missing"):
+        column(role, ["1", "2", " "])
+
+
+def test_numbers(column):
+    assert column("number", [" 1.5", "+2", "−3", "1e3", "1,234.5"]) == [1.5, 2, -3, 1000, 1234.5]
+    assert column("number", ["1,5", "1.234,5", "1 234"], decimal=",") == [1.5, 1234.5, 1234]
+
+
+@pytest.mark.parametrize(
+    ("cell", "decimal", "message"),
+    [
+        ("1,5", ".", "--decimal ','"),
+        ("1,234", ".", "--decimal ','"),
+        ("1.5", ",", r"--decimal '\.'"),
+        ("five", ".", "'five' is not a number"),
+        ("inf", ".", "not a finite number"),
+    ],
+)
+def test_unclear_numbers_are_refused(column, cell, decimal, message):
+    with pytest.raises(ValueError, match=f"row 3.*{message}"):
+        column("number", ["1", cell], decimal=decimal)
+
+
+MOMENTS = [datetime(2024, 1, 25, 15, 30), datetime(2024, 2, 1, 0, 5), datetime(2023, 12, 3, 12)]
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "%Y-%m-%dT%H:%M:%S",
+        "%Y-%m-%d %H:%M:%SZ",
+        "%Y/%m/%d %H:%M",
+        "%d/%m/%Y %H:%M",
+        "%d.%m.%Y, %H:%M:%S",
+        "%m/%d/%Y %I:%M %p",
+        "%d-%b-%Y %H:%M",
+        "%B %d, %Y %I:%M%p",
+        "%a, %d %b %Y %H:%M:%S GMT",
+    ],
+)
+def test_date_spellings(column, layout):
+    assert column("time", [moment.strftime(layout) for moment in MOMENTS]) == MOMENTS
+
+
+def test_offsets_become_utc(column):
+    cells = ["2024-01-25T17:30:00+02:00", "31 Jan 2024 19:05 -0500"]
+    assert column("time", cells) == MOMENTS[:2]
+
+
+def test_numbers_are_times(column):
+    assert column("time", ["10", "9.5"]) == [10, 9.5]
+
+
+def test_an_ambiguous_date_is_settled_by_the_suggested_format(column):
+    cells = ["01/02/2024 00:05"]
+    with pytest.raises(ValueError, match="--time-format '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'"):
+        column("time", cells)
+    assert column("time", cells, time_format="%d/%m/%Y %H:%M") == [MOMENTS[1]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["25/01/2024", "26/01/2024", "01/27/2024"], "row 4.*another order"),
+        (["2024-01-25", "2024-02-30"], "row 3.*--time-format"),
+        (["1/2/24"], "--time-format"),
+        (["2024-01-25 10:00", "2024-01-25 10:00Z"], "row 3.*UTC offset"),
+    ],
+)
+def test_unclear_times_are_refused(column, cells, message):
+    with pytest.raises(ValueError, match=message):
+        column("time", cells)
