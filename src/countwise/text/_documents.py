@@ -26,13 +26,20 @@ class Reading(NamedTuple):
     missing_is_empty: bool
     user_takes_anything: bool  # the user's own code sees a document first, so it may be None
 
+    def is_empty(self, row: int, document: Any) -> bool:
+        """Whether a document is missing and counts as empty. Raises if it must not be missing."""
+        if not is_missing(document):
+            return False
+        if not self.missing_is_empty and (
+            isinstance(document, float) or not self.user_takes_anything
+        ):
+            raise missing_document(f"Row {row}", document)
+        return self.missing_is_empty
+
     def read(self, row: int, document: Any, empty: Any) -> Any:
-        if is_missing(document):
-            if self.missing_is_empty:
-                return empty
-            if isinstance(document, float) or not self.user_takes_anything:
-                raise missing_document(f"Row {row}", document)
-        elif self.strings_are_ready and not isinstance(document, str | bytes):
+        if self.is_empty(row, document):
+            return empty
+        if self.strings_are_ready and not isinstance(document, str | bytes):
             raise TypeError(
                 f"Row {row} is not text but {type(document).__name__}. Convert it to a string, "
                 "or pass a preprocessor or analyzer that takes it."

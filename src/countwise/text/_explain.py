@@ -7,7 +7,6 @@ from copy import copy
 from typing import TYPE_CHECKING, Any
 
 from countwise.core.display import Listing
-from countwise.core.frames import is_missing
 from countwise.core.keytable import ABSENT
 from countwise.text._base import WORD_PATTERNS
 from countwise.text._matrix import Weighting
@@ -23,15 +22,8 @@ _Row = dict[str, Any]
 
 def explanation(vectorizer: "CountingVectorizer", document: Any) -> Listing:
     columns, weighting, table = vectorizer._columns(), vectorizer._weighting(), vectorizer._table
-    if is_missing(document) and vectorizer.missing == "empty":
-        document = ""
-    elif vectorizer.input != "content":  # a file can be read only once
-        document, vectorizer = vectorizer.decode(document), copy(vectorizer)
-        vectorizer.input = "content"
-
-    counts = Counter(vectorizer.build_analyzer()(document))
+    counts, dropped = _analyze(vectorizer, document)
     kept: dict[int, _Row] = {}
-    dropped = list(_left_out_tokens(vectorizer, document))
     term_ids = table.terms.find(pack_terms(list(counts)))
     for (term, count), term_id in zip(counts.items(), term_ids, strict=True):
         row = {"term": term, "count": count}
@@ -54,8 +46,18 @@ def explanation(vectorizer: "CountingVectorizer", document: Any) -> Listing:
     return Listing(["term", "count", *numbers, "dropped"], rows)
 
 
+def _analyze(vectorizer: "CountingVectorizer", document: Any) -> tuple[Counter[Any], list[_Row]]:
+    """The counts of a document's terms, and the words that never became terms."""
+    if vectorizer._reading([]).is_empty(0, document):
+        return Counter(), []
+    if vectorizer.input != "content":  # a file can be read only once
+        document, vectorizer = vectorizer.decode(document), copy(vectorizer)
+        vectorizer.input = "content"
+    terms = vectorizer.build_analyzer()(document)
+    return Counter(terms), list(_left_out_tokens(vectorizer, document))
+
+
 def _left_out_tokens(vectorizer: "CountingVectorizer", document: Any) -> Iterator[_Row]:
-    """Words that never became terms."""
     if vectorizer.analyzer != "word" or vectorizer._has_own_analyzer():
         return
     text = vectorizer.build_preprocessor()(vectorizer.decode(document))

@@ -1,0 +1,60 @@
+import pickle
+import random
+
+import numpy as np
+import pytest
+
+from countwise.core import keytable
+from countwise.core.keytable import ABSENT, KeyTable, encode_keys
+from countwise.core.strings import Spans
+
+
+def random_keys(seed, size):
+    """Keys that repeat, share long prefixes, and differ only in trailing zero bytes."""
+    rng = random.Random(seed)
+    stems = [rng.randbytes(length) for length in (0, 0, 6, 7, 14, 15, 16, 31, 200)]
+    return [
+        rng.choice(stems) + bytes(rng.choices(b"\0\1a\xff", k=rng.randrange(7)))
+        for _ in range(size)
+    ]
+
+
+def check_against_a_dict(batches):
+    table, ids = KeyTable(), {}
+    for keys in batches:
+        spans = Spans.from_bytes(keys)
+        assert table.find(spans).tolist() == [ids.get(key, ABSENT) for key in keys]
+        assert table.add(spans).tolist() == [ids.setdefault(key, len(ids)) for key in keys]
+        assert len(table) == len(ids)
+    assert table.keys.to_bytes() == list(ids)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_it_numbers_keys_as_a_dict_does(seed):
+    check_against_a_dict(random_keys(seed, size) for size in (0, 1, 50, 3000, 40_000))
+
+
+def test_keys_with_one_hash_stay_apart(monkeypatch):
+    monkeypatch.setattr(keytable, "hash_spans", lambda keys, seed, out: out.fill(-1))
+    check_against_a_dict(random_keys(0, size) for size in (100, 2000))
+
+
+def test_a_key_larger_than_the_table():
+    check_against_a_dict([[b"a"], [b"x" * 10**6, b"x" * 10**6 + b"\0", b"a"]] * 2)
+
+
+def test_a_pickle_works_under_another_seed(monkeypatch):
+    table = KeyTable.of(Spans.from_bytes(random_keys(0, 500)))
+    pickled = pickle.dumps(table)
+    monkeypatch.setattr(keytable, "_SEED", 12345)
+    assert pickle.loads(pickled).find(table.keys).tolist() == list(range(len(table)))
+
+
+@pytest.mark.parametrize(
+    ("lengths", "problem"),
+    [([2, 2], "twice"), ([1, 2], "fill"), ([-1, 5], "impossible"), ([2**62] * 4, "impossible")],
+)
+def test_decoding_checks_the_keys(lengths, problem):
+    state = encode_keys(Spans.from_bytes([b"abab"])) | {"lengths": np.array(lengths)}
+    with pytest.raises(ValueError, match=problem):
+        KeyTable.decode(state)
