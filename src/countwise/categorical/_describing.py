@@ -1,0 +1,162 @@
+"""Filling the feature matrix: for new rows, for the rows of a fold, and for rows in time order."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from countwise.categorical._evidence import gather_evidence, pools_of, replay
+from countwise.categorical._folds import Timeline
+from countwise.categorical._formula import NO_NOISE, Formula, Views, apply_formula, priors_of
+from countwise.categorical._rows import Rows, Source
+from countwise.categorical._table import CountTable
+from countwise.categorical._targets import Outcomes
+from countwise.core.arrays import Array
+from countwise.core.hashing import mixed
+from countwise.core.jit import at, kernel
+from countwise.core.threads import map_threads
+
+_BLOCK_VALUES = 2**17  # statistics worked on at a time, so that they stay in cache
+
+
+class Training(NamedTuple):
+    """What sets training rows apart from new ones."""
+
+    view_of: Array  # each row's fold
+    own: Array  # whether the row is itself among the counted rows that `total` must leave out
+    noise: Array  # a random word for each row, or NO_NOISE
+
+
+class Describer:
+    """Features from one table under one formula. It changes nothing, so threads may share it.
+
+    View v sees the layers `visible[v]`, and the layers in `whole` hold every row once.
+    """
+
+    def __init__(
+        self,
+        table: CountTable,
+        formula: Formula,
+        prior: Any,
+        width: int,
+        visible: Array,
+        whole: Array,
+    ) -> None:
+        self.table, self.formula, self.width = table, formula, width
+        self._prior, self._visible, self._whole = prior, visible, whole
+        totals = np.stack([table.totals[layers].sum(axis=0) for layers in visible])
+        priors = priors_of(totals, prior, table.classes)
+        all_rows, rows = table.totals[whole, -1].sum(), totals[:, -1]
+        scales = np.divide(all_rows, rows, out=np.ones(len(rows)), where=rows > 0)
+        self.views = {
+            source: Views(priors, self._pools(counts.stats), scales)
+            for source, counts in table.counts.items()
+        }
+
+    @property
+    def _has_pool(self) -> bool:
+        return self.formula.threshold > 0 and self.table.sketch is None
+
+    def _pools(self, stats: Array) -> Array:
+        if self._has_pool:
+            return pools_of(stats, self._visible, self.formula)
+        return np.zeros((len(self._visible), stats.shape[2]))
+
+    def describe(self, rows: Rows, training: Training | None = None) -> Array:
+        if training is None:
+            training = Training(np.zeros(rows.size, np.int32), np.zeros(rows.size, bool), NO_NOISE)
+        alike = not len(training.noise) and (training.own.all() or not training.own.any())
+
+        def fill(number: int, source: Source, out: Array) -> None:
+            codes, keys = rows[source]
+            cells = self.table.counts[source].index.find(keys)
+            if alike and keys.size * len(self._visible) < rows.size:
+                self._fill_by_key(source, cells, codes, training, out)
+            else:
+                noise = _noise_for(training.noise, number)
+                self._fill_by_row(source, cells, codes, training._replace(noise=noise), out)
+
+        return self._matrix(rows, fill)
+
+    def describe_in_order(
+        self, rows: Rows, outcomes: Outcomes, timeline: Timeline, noise: Array
+    ) -> Array:
+        """Describe the rows that the table was counted from, each from its own past."""
+        n_moments, n_stats = len(timeline.bounds) - 1, self.table.totals.shape[1]
+
+        def past(cells: Array, codes: Array, n_cells: int, pools: Array) -> Array:
+            running, evidence = np.zeros((n_cells, 1, n_stats)), np.empty((rows.size, n_stats))
+            order, bounds, _ = timeline
+            replay(
+                order, bounds, cells, codes, outcomes, self.formula, self._whole,
+                running, pools, evidence,
+            )  # fmt: skip
+            return evidence
+
+        no_pools = np.zeros((0, n_stats))
+        everything = past(np.zeros((1, 1), np.int32), np.zeros(rows.size, np.int32), 1, no_pools)
+        totals = everything[timeline.order[timeline.bounds[:-1]]]
+        priors = priors_of(totals, self._prior, self.table.classes)
+
+        def fill(number: int, source: Source, out: Array) -> None:
+            (codes, keys), index = rows[source], self.table.counts[source].index
+            views = Views(priors, np.zeros((n_moments, n_stats)), np.ones(n_moments))
+            pools = views.pools if self._has_pool else no_pools
+            evidence = past(index.find(keys), codes, len(index), pools)
+            out[:] = self.apply(evidence, timeline.moment_of, _noise_for(noise, number), views).T
+
+        return self._matrix(rows, fill)
+
+    def apply(self, evidence: Array, view_of: Array, noise: Array, views: Views) -> Array:
+        features = np.empty((len(evidence), self.width))
+        apply_formula(evidence, view_of, noise, views, self.formula, features)
+        return features
+
+    def evidence(self, source: Source, cells: Array, codes: Array, view_of: Array) -> Array:
+        stats, numeric = self.table.counts[source].stats, self.table.classes is None
+        evidence = np.empty((len(codes), stats.shape[2]))
+        gather_evidence(stats, cells, codes, view_of, self._visible, self._whole, numeric, evidence)
+        return evidence
+
+    def _matrix(self, rows: Rows, fill: Callable[[int, Source, Array], None]) -> Array:
+        """The matrix is laid out by column, so that each thread writes memory of its own."""
+        sources = self.table.sources
+        out = np.empty((len(sources), self.width, rows.size))
+        map_threads(lambda i: fill(i, sources[i], out[i]), range(len(sources)), rows.n_threads)
+        return out.reshape(len(sources) * self.width, rows.size).T
+
+    def _features(self, source: Source, cells: Array, codes: Array, training: Training) -> Array:
+        evidence = self.evidence(source, cells, codes, training.view_of)
+        evidence[:, -1] -= training.own
+        return self.apply(evidence, training.view_of, training.noise, self.views[source])
+
+    def _fill_by_key(
+        self, source: Source, cells: Array, codes: Array, training: Training, out: Array
+    ) -> None:
+        """With few keys for many rows, work out each key in each view once, and copy."""
+        n_views = len(self._visible)
+        keys = np.arange(len(cells), dtype=np.int32).repeat(n_views)
+        views = np.tile(np.arange(n_views, dtype=np.int32), len(cells))
+        features = self._features(source, cells, keys, Training(views, training.own[:1], NO_NOISE))
+        _copy_features(features.reshape(len(cells), n_views, -1), codes, training.view_of, out)
+
+    def _fill_by_row(
+        self, source: Source, cells: Array, codes: Array, training: Training, out: Array
+    ) -> None:
+        size = _BLOCK_VALUES // self.table.totals.shape[1]
+        for start in range(0, len(codes), size):
+            block = slice(start, start + size)
+            part = Training(*(field[block] for field in training))
+            out[:, block] = self._features(source, cells, codes[block], part).T
+
+
+def _noise_for(words: Array, source_number: int) -> Array:
+    return mixed(words, source_number) if len(words) else words
+
+
+@kernel
+def _copy_features(features: Array, codes: Array, view_of: Array, out: Array) -> None:
+    for row in range(len(codes)):
+        of_row = features[at(codes[row]), at(view_of[row])]
+        for column in range(len(of_row)):
+            out[column, row] = of_row[column]
