@@ -76,7 +76,9 @@ def _encode_values(values: pa.Array) -> Encoded:
     if pa.types.is_floating(values.type):
         numbers = values.to_numpy(zero_copy_only=False)
         missing = np.isnan(numbers)
-        if not (missing | (np.abs(numbers) < np.float64(2**63)) & (numbers == np.floor(numbers))).all():
+        if not (
+            missing | (np.abs(numbers) < np.float64(2**63)) & (numbers == np.floor(numbers))
+        ).all():
             return _encode_objects(numbers)
         values = pa.array(np.where(missing, 0, numbers).astype(np.int64), mask=missing)
     if pa.types.is_integer(values.type) or values.type == pa.string_view():

@@ -75,7 +75,9 @@ def priors_of(totals: Array, prior: Any, classes: list[Any] | None) -> Array:
     """The prior for each row of `totals`, which holds the statistics of one view."""
     if classes is None:
         if not isinstance(prior, str) or prior != "empirical":
-            raise ValueError('A numeric target is smoothed towards its mean: use prior="empirical".')
+            raise ValueError(
+                'A numeric target is smoothed towards its mean: use prior="empirical".'
+            )
         weights, sums = totals[:, :1], totals[:, 1:2]
         return np.divide(sums, weights, out=np.zeros(sums.shape), where=weights > 0)
     counts = totals[:, :-1]

@@ -35,6 +35,9 @@ class ExactIndex:
         """The cells of each key, with ABSENT for those that are not in use."""
         return self.table.find(keys).reshape(-1, 1)
 
+    def find_one(self, key: bytes) -> int:
+        return int(self.table.find(Spans.from_bytes([key]))[0])
+
     def adopt(self, other: Any, cells: Array) -> Array:
         """The cells here that stand for these cells of another index."""
         return self.table.add(other.table.keys.take(cells))

@@ -1,7 +1,7 @@
 """The caller's columns: which they are, and their values in encoded form."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -44,6 +44,17 @@ class Inputs(NamedTuple):
             raise ValueError(unknown_column(column, self.names))
         return str(column)
 
+    def renamed(self, names: Sequence[str] | None) -> dict[str, str]:
+        """Each column's name in the output, where scikit-learn may supply `input_features`."""
+        given = self.names if names is None else tuple(map(str, names))
+        if self.named and given != self.names:
+            raise ValueError("input_features is not equal to feature_names_in_.")
+        if len(given) != len(self.names):
+            raise ValueError(
+                f"input_features should have length equal to the {len(self.names)} columns of X."
+            )
+        return dict(zip(self.names, given, strict=True))
+
     def sources(self, columns: Any, crosses: Any) -> list[Source]:
         """What the parameters `columns` and `crosses` ask to have counted."""
         columns = [columns] if isinstance(columns, str) else columns
@@ -51,7 +62,7 @@ class Inputs(NamedTuple):
         sources: list[Source] = [(name,) for name in names]
         if isinstance(crosses, Integral):
             for size in range(2, min(int(crosses), len(names)) + 1):
-                sources += [c for c, _ in zip(combinations(names, size), range(MAX_SOURCES), strict=False)]
+                sources += islice(combinations(names, size), MAX_SOURCES)
         elif crosses is not None:
             sources += [self._cross(members) for members in crosses]
         _check_sources(sources)

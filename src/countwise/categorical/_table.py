@@ -21,12 +21,14 @@ from countwise.categorical._targets import (
     statistics_per_cell,
 )
 from countwise.core.arrays import Array, with_room
+from countwise.core.estimator import integer
 from countwise.core.jit import at, kernel
 from countwise.core.modelfile import MAX_COUNT, State, require, stored
 from countwise.core.strings import Spans
 from countwise.core.threads import map_threads
 
 Sketch = tuple[int, int] | None  # depth and bits; None for an exact table
+SKETCH_DEPTH, SKETCH_BITS = integer(1, 16), integer(1, 26)
 
 
 class Counts:
@@ -65,7 +67,11 @@ class Counts:
 
 class CountTable:
     def __init__(
-        self, sources: Sequence[Source], classes: list[Any] | None, sketch: Sketch, n_layers: int = 1
+        self,
+        sources: Sequence[Source],
+        classes: list[Any] | None,
+        sketch: Sketch,
+        n_layers: int = 1,
     ) -> None:
         n_stats = statistics_per_cell(classes)
         self.classes = classes
@@ -126,11 +132,16 @@ class CountTable:
             counts.stats = _widened(counts.stats, names, classes)
         self.classes = classes
 
-    def collapse(self) -> None:
-        """Sum the layers into one."""
-        self.totals = self.totals.sum(axis=0, keepdims=True)
+    def collapse(self, layers: Array) -> None:
+        """Replace all layers with the sum of those that this mask picks."""
+        self.totals = self.totals[layers].sum(axis=0, keepdims=True)
         for counts in self.counts.values():
-            counts.stats = np.einsum("cls->cs", counts.stats)[:, None]
+            counts.stats = np.einsum("cls,l->cs", counts.stats, layers.astype(float))[:, None]
+
+    def copy(self) -> "CountTable":
+        twin = CountTable(self.sources, self.classes, self.sketch, len(self.totals))
+        twin.add(self)
+        return twin
 
     def encode(self) -> State:
         encoded = []
@@ -143,7 +154,9 @@ class CountTable:
     @classmethod
     def decode(cls, state: State, sketch: Sketch, n_layers: int = 1) -> "CountTable":
         classes = state["classes"]
-        require(classes is None or classes == sorted_classes(classes), "its classes are in disorder")
+        require(
+            classes is None or classes == sorted_classes(classes), "its classes are in disorder"
+        )
         sources = [tuple(entry["columns"]) for entry in state["sources"]]
         require(sources and all(sources), "a table has no column")
         require(len(set(sources)) == len(sources), "a column occurs twice")
@@ -173,7 +186,9 @@ def _widened(stats: Array, classes: list[Any] | None, wanted: list[Any] | None) 
 
 
 @kernel
-def _count_rows(cells: Array, codes: Array, layers: Array, outcomes: Outcomes, stats: Array) -> None:
+def _count_rows(
+    cells: Array, codes: Array, layers: Array, outcomes: Outcomes, stats: Array
+) -> None:
     for row in range(len(codes)):
         if layers[row] >= 0:
             for depth in range(cells.shape[1]):

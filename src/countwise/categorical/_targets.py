@@ -5,8 +5,10 @@ and with a numeric target the weight, the weighted sum and the weighted sum of s
 of rows comes last.
 """
 
+import re
 import warnings
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -23,9 +25,12 @@ from countwise.core.names import listing
 
 MAX_CLASSES = 1000
 _LARGEST = 1e40  # of a weight or target, so that weighted sums of squares fit a model file
+_NUMBER = re.compile(rb"-?[0-9]+(\.[0-9]+)?(e-[0-9]{1,3})?")
 _CLASS_CODES = range(-1, 20)  # integers that nobody would take for amounts
 _MOST_GUESSED_CLASSES = 100
-_SAY_WHICH = 'Pass target_type="numeric" for a smoothed mean, or target_type="classes" to count each.'
+_SAY_WHICH = (
+    'Pass target_type="numeric" for a smoothed mean, or target_type="classes" to count each.'
+)
 
 
 class Outcomes(NamedTuple):
@@ -63,7 +68,7 @@ def count_row(stats: Array, outcomes: Outcomes, row: int) -> None:
 
 
 def sorted_classes(labels: Iterable[Any]) -> list[Any]:
-    """The distinct labels: by size if all are numbers, and otherwise by their text."""
+    """The distinct labels: by size if all read as numbers, and otherwise by their text."""
     by_key: dict[bytes, Any] = {}
     for label in labels:
         plain = label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
@@ -76,9 +81,17 @@ def sorted_classes(labels: Iterable[Any]) -> list[Any]:
             f"There are {len(by_key):,} classes and at most {MAX_CLASSES:,} can be counted. "
             "Is the label column an id or an amount?"
         )
-    if all(isinstance(label, Real) for label in by_key.values()):
-        return sorted(by_key.values())
-    return [by_key[key] for key in sorted(by_key)]
+    keys = sorted(by_key)
+    if all(map(_NUMBER.fullmatch, keys)):
+        keys.sort(key=lambda key: Decimal(key.decode()))
+    return [by_key[key] for key in keys]
+
+
+def typed_classes(labels: list[Any]) -> list[Any]:
+    """Labels that were read as text, as integers if that is what they all are."""
+    if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", str(label)) for label in labels):
+        return [int(label) for label in labels]
+    return labels
 
 
 def positions(labels: Sequence[Any], classes: Sequence[Any]) -> Array:
@@ -117,7 +130,9 @@ def one_column(values: Any, name: str, n_rows: int) -> Any:
         if column.ndim != 1 and name == "y":
             column = column_or_1d(column, warn=True)
         elif column.ndim != 1:
-            raise ValueError(f"{name} must have one value for each row; its shape is {column.shape}.")
+            raise ValueError(
+                f"{name} must have one value for each row; its shape is {column.shape}."
+            )
     if len(column) != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: X has {n_rows:,} rows "

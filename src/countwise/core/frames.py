@@ -1,7 +1,7 @@
 """Columns out of whatever holds them: lists, NumPy, pandas, Polars or Arrow."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -38,6 +38,8 @@ class Frame:
         """None unless `data` is a data frame or a dict of columns."""
         if isinstance(data, list | tuple | np.ndarray):
             return None
+        if isinstance(data, Mapping):
+            return cls._of_columns(data)
         if isinstance(data, pa.Table | pa.RecordBatch):
             return cls(data.column_names, data.column, data.num_rows)
         if nw.dependencies.is_pandas_dataframe(data):  # narwhals refuses repeated names
@@ -46,6 +48,16 @@ class Frame:
         if isinstance(frame, nw.DataFrame):
             return cls(frame.columns, lambda i: frame[:, i].to_native(), len(frame))
         return None
+
+    @classmethod
+    def _of_columns(cls, data: Mapping[Any, Any]) -> "Frame":
+        columns = list(data.values())
+        for name, column in data.items():
+            if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
+                raise ValueError(f"A dict must hold whole columns, and {name!r} is a single value.")
+            if len(column) != len(columns[0]):
+                raise ValueError(f"The column {name!r} is not as long as the first one.")
+        return cls(list(data), columns.__getitem__, len(columns[0]) if columns else 0)
 
     def position(self, name: Any) -> int:
         if name not in self.names:
