@@ -152,12 +152,12 @@ class CountFeaturizer(TransformerMixin, Counting):
             else:
                 features = describer.describe_in_order(rows, target.outcomes, timeline, noise)
         else:
-            folds = self._folds(X, y, target, groups, seed)
+            folds = self._make_folds(X, y, target, groups, seed)
             table, features = self._out_of_fold(table, rows, target, folds, noise)
         self._adopt(inputs, table, self.strip)
         return features
 
-    def _folds(self, X: Any, y: Any, target: Target, groups: Any, seed: int) -> _folds.Folds:
+    def _make_folds(self, X: Any, y: Any, target: Target, groups: Any, seed: int) -> _folds.Folds:
         slots = target.outcomes.slots
         if not isinstance(self.cv, Integral):
             splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
@@ -251,7 +251,7 @@ class CountFeaturizer(TransformerMixin, Counting):
         return twin
 
     def export_counts(self, path: PathLike) -> None:
-        """Write the counts as a plain table. A .parquet file keeps the parameters; .csv does not."""
+        """Write the counts as a plain table. Parquet keeps the parameters; CSV does not."""
         self._require_fitted()
         _exchange.write_counts(path, self._table, self._inputs, self._saved_params())
 

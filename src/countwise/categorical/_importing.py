@@ -55,8 +55,9 @@ class _Sheet:
         bad = np.flatnonzero(~((values >= lowest) & (values <= MAX_COUNT)))
         if len(bad):
             found = self[name][int(bad[0])].as_py()
+            shown = "nothing" if found is None else repr(found)
             raise ValueError(
-                f"row {bad[0] + 1} below the headings has {'nothing' if found is None else repr(found)} "
+                f"row {bad[0] + 1} below the headings has {shown} "
                 f"as its {name}, which must be a number{' of at least 0' * (lowest == 0)}"
             )
         return np.asarray(values)
