@@ -154,3 +154,14 @@ def test_reads_what_the_csv_module_writes(save, read, delimiter):
         path = save(written([["a", "b", "c"], *rows], delimiter=delimiter))
         expected = [[cell or None for cell in column] for column in (cells[:12], cells[12:])]
         assert read(path, {"b": "text", "c": "text"}) == expected
+
+
+def test_a_row_of_sums_is_read_and_pointed_out(save, read):
+    assert read(save('a,b\nx,1\n"Total:",1\n,\n\n'), {"b": "key"}) == [["1", "1"]]
+    assert "last row starts with 'Total'" in read.notes
+
+
+@pytest.mark.parametrize("at", [0, 20, 39])
+def test_a_lone_inch_mark_is_text_anywhere_in_the_file(save, read, at):
+    cells = ['5" nail' if i == at else "x" for i in range(40)]
+    assert read(save("a,b\n" + "".join(f"1,{cell}\n" for cell in cells)), AB)[1] == cells

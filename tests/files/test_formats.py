@@ -142,3 +142,13 @@ def test_workbook_faults_are_named(workbook, save, read, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(ValueError, match=r"countwise\[excel\]"):
         read(workbook(data=[["a", "b"]]), AB)
+
+
+def test_a_merged_cell_belongs_to_each_of_its_rows(workbook, read):
+    rows = [[], ["a", "b"], ["north", "x"], [None, "y"], [None, "z"], ["Total", "3"]]
+    path = workbook(data=[[None, *row] for row in rows])
+    book = openpyxl.load_workbook(path)
+    book.active.merge_cells("B3:B4")
+    book.save(path)
+    assert read(path, AB)[0] == ["north", "north", None, "Total"]
+    assert "last row starts with 'Total'" in read.notes

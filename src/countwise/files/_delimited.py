@@ -38,8 +38,9 @@ class Dialect:
         inside = '[^"]*(?:""[^"]*)*'
         quotation = f'{pad}"[^"{ends}]*(?:""[^"{ends}]*)*"(?!")'  # as in: "Jaws" was fine
         plain = f'(?:{quotation}|(?!{pad}"))[^{ends}]*'
-        self._cell = re.compile(f'(?:{pad}"({inside})"{pad}|({plain}))([{ends}])')
-        self._unclosed = re.compile(f'{pad}"{inside}\\Z')
+        quoted = f'{pad}"(?=({inside}))\\1'  # a lookahead is never backtracked into
+        self._cell = re.compile(f'(?:{quoted}"{pad}|({plain}))([{ends}])')
+        self._unclosed = re.compile(f"{quoted}\\Z")
         self._regular = f'^(?:(?:"{inside}"|{pad}(?:[^ "{ends}][^{ends}]*)?)[{ends}])*$'
 
     def records(self, text: str) -> Iterator[tuple[list[str], int]]:
@@ -121,18 +122,20 @@ class Delimited(Source):
         return _lines.scaled_to_file(max(0, len(rows) - self._header_row), self.path)
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
-        text, done = "", 0
+        text, done, last_line = "", 0, ""
         for block in _lines.blocks(self.path, self.options.encoding, _lines.BLOCK_BYTES):
+            still_open = bool(text) and '"' not in block
             text += block
+            last_line = block[-1000:].rstrip(f"{self._dialect.delimiter} \n") or last_line
             if done < self._header_row:
                 used = 0
                 for _, end in islice(self._dialect.records(text), self._header_row - done):
                     used, done = end, done + 1
                 text = text[used:]
-            if text and done >= self._header_row:
-                piece, text = self._by_arrow(text, positions, done) or self._by_record(
-                    text, positions, done
-                )
+            while text and done >= self._header_row and not still_open:
+                parsed = self._by_arrow(text, positions, done)
+                piece, text = parsed or self._by_record(text, positions, done)
+                still_open = not parsed  # what `_by_record` leaves over is inside a quote
                 done += len(piece.rows) + piece.empty_rows
                 yield piece
             if len(text) > _lines.MAX_ROW_BYTES:
@@ -140,6 +143,7 @@ class Delimited(Source):
                 raise self._error(done + 1, f"a quote is not closed {limit}. {_QUOTE_ADVICE}")
         if text:
             raise self._error(done + 1, f"a quote is never closed. {_QUOTE_ADVICE}")
+        self._note_total(last_line.rpartition("\n")[2].split(self._dialect.delimiter))
 
     def _by_arrow(self, text: str, positions: Sequence[int], done: int) -> tuple[Piece, str] | None:
         data = self._dialect.regular_part(text)

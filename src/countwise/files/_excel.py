@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from countwise.core.names import listing
-from countwise.files._header import SEARCHED_ROWS, accept, find_header, folded
+from countwise.files._header import SEARCHED_ROWS, Header, accept, find_header, folded
 from countwise.files._source import Piece, Source, piece_of
 from countwise.files.options import ReadOptions
 
@@ -20,7 +20,7 @@ class Workbook(Source):
 
     def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
         super().__init__(path, options, wanted)
-        found = []
+        found: list[tuple[Header, str, int]] = []
         with self._opened() as book:
             sheets = self._sheets(book.sheet_names)
             for name in sheets:
@@ -48,14 +48,17 @@ class Workbook(Source):
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         with self._opened() as book:
-            numbered = enumerate(_rows(book.get_sheet_by_name(self._sheet)), 1)
-            below = islice(numbered, self._header_row, None)
+            sheet = book.get_sheet_by_name(self._sheet)
+            below = _unmerged(sheet, self._header_row)
+            last_row: list[object] = []
             while chunk := list(islice(below, _PIECE_ROWS)):
                 kept = {number: row for number, row in chunk if any(str(c).strip() for c in row)}
                 rows = [[self._text(row[i]) for i in positions] for row in kept.values()]
                 piece = piece_of(rows, list(kept), len(positions))
                 piece.empty_rows = len(chunk) - len(kept)
+                last_row = kept[max(kept)] if kept else last_row
                 yield piece
+        self._note_total(last_row)
 
     def _sheets(self, names: list[str]) -> list[str]:
         choice = self.options.sheet
@@ -96,3 +99,17 @@ class Workbook(Source):
 
 def _rows(sheet: Any) -> Iterator[list[object]]:
     return iter(()) if sheet.end is None else sheet.iter_rows()
+
+
+def _unmerged(sheet: Any, skipped: int) -> Iterator[tuple[int, list[object]]]:
+    """The numbered rows after the first `skipped`. A merged cell gives each row its value."""
+    starts: dict[int, list[tuple[int, int]]] = {}
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        starts.setdefault(top, []).append((left - sheet.start[1], bottom))
+    spans: list[tuple[int, int, object]] = []
+    for index, row in islice(enumerate(_rows(sheet)), skipped, None):
+        spans = [span for span in spans if index <= span[1]]
+        spans += [(at, end, row[at]) for at, end in starts.get(index, ()) if 0 <= at < len(row)]
+        for at, _, value in spans:
+            row[at] = value
+        yield index + 1, row

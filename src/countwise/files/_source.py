@@ -52,6 +52,15 @@ class Source(ABC):
     def type(self, position: int) -> pa.DataType:
         return pa.string()
 
+    def _note_total(self, last_row: Sequence[object]) -> None:
+        """A report may end in a row of sums, which only its author can tell from data."""
+        first = next(filter(None, (str(cell).strip('" :') for cell in last_row)), "")
+        if first.casefold() in ("total", "totals", "grand total", "sum"):
+            self.notes.append(
+                f"{self.path}: the last row starts with {first!r} and was read as data. "
+                "If it is a row of sums, delete it."
+            )
+
 
 @dataclass
 class Cells:
