@@ -90,6 +90,25 @@ class Counting(Estimator):
     def _sketch(self) -> Sketch:
         return (int(self.sketch_depth), int(self.sketch_bits)) if self.table == "sketch" else None
 
+    def _add(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        decay: float = 1.0,
+        layers: Array | None = None,
+        n_layers: int = 1,
+    ) -> None:
+        if self.__sklearn_is_fitted__():
+            inputs, table = self._inputs, self._table
+            rows, target = self._next_batch(X, y, sample_weight)
+            table.check_scale(decay)
+            table.scale(decay)
+        else:
+            inputs, table, rows, target = self._first_batch(X, y, sample_weight, n_layers)
+        table.add_rows(rows, target, layers)
+        self._adopt(inputs, table, self.strip)
+
     def _first_batch(
         self, X: Any, y: Any, sample_weight: Any, n_layers: int = 1
     ) -> tuple[Inputs, CountTable, Rows, Target]:

@@ -160,7 +160,8 @@ class CountFeaturizer(TransformerMixin, Counting):
     def _make_folds(self, X: Any, y: Any, target: Target, groups: Any, seed: int) -> _folds.Folds:
         slots = target.outcomes.slots
         if not isinstance(self.cv, Integral):
-            splits = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
+            rows = slots if isinstance(X, Mapping) else X  # a splitter would count a dict's keys
+            splits = self.cv.split(rows, y, groups) if hasattr(self.cv, "split") else self.cv
             return _folds.listed_folds(splits, len(slots))
         if groups is not None:
             return _folds.group_folds(groups, len(slots), int(self.cv), seed)
@@ -183,8 +184,7 @@ class CountFeaturizer(TransformerMixin, Counting):
             table.add_rows(rows, target, layer_of_row)
         training = Training(folds.of_row, target.outcomes.weights > 0, noise)
         features = self._describer_of(table, visible, whole).describe(rows, training)
-        table.collapse(whole)
-        return table, features
+        return table.collapsed(whole), features
 
     def transform(self, X: Any) -> Array:
         """Describe new rows from the whole table. For the training rows, use `fit_transform`."""
@@ -205,15 +205,7 @@ class CountFeaturizer(TransformerMixin, Counting):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, decay: float = 1.0) -> Self:
         """Multiply the counts so far by `decay`, and add these rows. An error changes nothing."""
         check_factors(decay=decay)
-        if self.__sklearn_is_fitted__():
-            inputs, table = self._inputs, self._table
-            rows, target = self._next_batch(X, y, sample_weight)
-            table.check_scale(decay)
-            table.scale(decay)
-        else:
-            inputs, table, rows, target = self._first_batch(X, y, sample_weight)
-        table.add_rows(rows, target)
-        self._adopt(inputs, table, self.strip)
+        self._add(X, y, sample_weight, decay)
         return self
 
     def merge(self, other: "CountFeaturizer", decay: float = 1.0, weight: float = 1.0) -> Self:

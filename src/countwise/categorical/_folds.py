@@ -9,7 +9,7 @@ import pyarrow as pa
 from countwise.categorical._encoding import encode
 from countwise.categorical._targets import one_column
 from countwise.core.arrays import Array, inverse
-from countwise.core.hashing import hash_spans, mix, mixed, uniform
+from countwise.core.hashing import hashes_of, mix, mixed, uniform
 from countwise.core.jit import kernel
 
 
@@ -58,8 +58,7 @@ def _draw_places(slots: Array, places: Array, left: Array, seed: int, folds: Arr
 def group_folds(groups: Any, n_rows: int, n_folds: int, seed: int) -> Folds:
     """Random folds that keep each group together and have equal numbers of groups."""
     codes, keys = encode(one_column(groups, "groups", n_rows))
-    hashes = np.empty(keys.size, np.int64)
-    hash_spans(keys, seed, hashes)
+    hashes = hashes_of(keys, seed)
     unused = np.bincount(codes, minlength=keys.size) == 0
     if keys.size - unused.sum() < 2:
         raise ValueError("All rows are in one group, so no row has another fold to learn from.")

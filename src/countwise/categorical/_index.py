@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from countwise.core.arrays import Array
-from countwise.core.hashing import hash_spans, mixed
+from countwise.core.hashing import hashes_of, mixed
 from countwise.core.keytable import ABSENT, KeyTable, encode_keys
 from countwise.core.modelfile import State, require, stored
 from countwise.core.sorting import sorted_order
@@ -111,9 +111,7 @@ class SketchIndex:
         return self._cell_after[positions] - 1
 
     def _positions_of(self, keys: Spans) -> Array:
-        hashes = np.empty(keys.size, np.int64)
-        hash_spans(keys, _SKETCH_SEED, hashes)
-        rows = np.arange(self.depth)
+        hashes, rows = hashes_of(keys, _SKETCH_SEED), np.arange(self.depth)
         words = mixed(np.repeat(hashes, self.depth), np.tile(rows, keys.size))
         return (words.reshape(-1, self.depth) & (2**self.bits - 1)) + (rows << self.bits)
 

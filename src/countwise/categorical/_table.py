@@ -4,6 +4,7 @@ Counts have the axes cell, layer and statistic. A fitted featurizer has one laye
 rows are being described there is one for each fold.
 """
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -132,11 +133,14 @@ class CountTable:
             counts.stats = _widened(counts.stats, names, classes)
         self.classes = classes
 
-    def collapse(self, layers: Array) -> None:
-        """Replace all layers with the sum of those that this mask picks."""
-        self.totals = self.totals[layers].sum(axis=0, keepdims=True)
-        for counts in self.counts.values():
-            counts.stats = np.einsum("cls,l->cs", counts.stats, layers.astype(float))[:, None]
+    def collapsed(self, layers: Array) -> "CountTable":
+        """A table of one layer, the sum of those that this mask picks. The two share their keys."""
+        flat = CountTable([], self.classes, self.sketch)
+        flat.totals = self.totals[layers].sum(axis=0, keepdims=True)
+        for source, counts in self.counts.items():
+            flat.counts[source] = summed = copy.copy(counts)
+            summed.stats = np.einsum("cls,l->cs", counts.stats, layers.astype(float))[:, None]
+        return flat
 
     def copy(self) -> "CountTable":
         twin = CountTable(self.sources, self.classes, self.sketch, len(self.totals))

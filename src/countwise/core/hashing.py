@@ -45,6 +45,12 @@ def hash_spans(spans: Spans, seed: int, out: Array) -> None:
         out[i] = hash_span(spans.data, spans.starts[i], spans.ends[i], seed)
 
 
+def hashes_of(spans: Spans, seed: int) -> Array:
+    hashes = np.empty(spans.size, np.int64)
+    hash_spans(spans, seed, hashes)
+    return hashes
+
+
 def mixed(words: Array, salts: Array | int) -> Array:
     """`mix` of each word with its salt, or with one salt for all."""
     out = np.empty(len(words), np.int64)
