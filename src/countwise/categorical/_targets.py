@@ -26,6 +26,8 @@ from countwise.core.names import listing
 MAX_CLASSES = 1000
 _LARGEST = 1e40  # of a weight or target, so that weighted sums of squares fit a model file
 _NUMBER = re.compile(rb"-?[0-9]+(\.[0-9]+)?(e-[0-9]{1,3})?")
+_INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,17}")
+_AMOUNT = re.compile(rb"[+-]?(0|[1-9][0-9]*)?([.,][0-9]+)*([eE][+-]?[0-9]+)?")  # but not 007
 _CLASS_CODES = range(-1, 20)  # integers that nobody would take for amounts
 _MOST_GUESSED_CLASSES = 100
 _SAY_WHICH = (
@@ -89,9 +91,17 @@ def sorted_classes(labels: Iterable[Any]) -> list[Any]:
 
 def typed_classes(labels: list[Any]) -> list[Any]:
     """Labels that were read as text, as integers if that is what they all are."""
-    if all(re.fullmatch("0|-?[1-9][0-9]{0,17}", str(label)) for label in labels):
-        return [int(label) for label in labels]
-    return labels
+    keys = [key_of(label) for label in labels]
+    return list(map(int, keys)) if all(map(_INTEGER.fullmatch, keys)) else labels
+
+
+def plainly_classes(labels: list[Any]) -> bool:
+    """Whether nobody would take these distinct labels, typed or read as text, for amounts."""
+    keys = [key_of(label) for label in labels]
+    if not all(map(_AMOUNT.fullmatch, keys)):
+        return True
+    whole = all(map(_INTEGER.fullmatch, keys))
+    return whole and (len(keys) <= 2 or all(int(key) in _CLASS_CODES for key in keys))
 
 
 def positions(labels: Sequence[Any], classes: Sequence[Any]) -> Array:
@@ -205,7 +215,7 @@ def _refuse_to_guess(classes: list[Any]) -> None:
     floats = any(isinstance(label, float) for label in classes)
     if floats and set(classes) <= {-1, 0, 1}:
         return
-    if not floats and (len(classes) <= 2 or set(classes) <= set(_CLASS_CODES)):
+    if not floats and plainly_classes(classes):
         return
     doubt = f"y holds whole numbers ({listing(classes, 5)}) that could be classes or amounts."
     if floats or len(classes) > _MOST_GUESSED_CLASSES:

@@ -6,8 +6,6 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
-import narwhals.stable.v2 as nw
-
 
 def show(value: Any) -> str:
     """A cell as text. Quotes make edge spaces and control characters visible, and harmless."""
@@ -15,11 +13,18 @@ def show(value: Any) -> str:
         return f"{value:,.0f}" if value.is_integer() else f"{value:,.6f}"
     if isinstance(value, list):
         return ", ".join(map(show, value))
+    if isinstance(value, tuple):
+        return f"({show(list(value))})"
     if value is None:
         return "(missing)"
-    if isinstance(value, str) and not (value.isprintable() and value == value.strip()):
+    if isinstance(value, str) and not (value and value.isprintable() and value == value.strip()):
         return repr(value)
     return str(value)
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that a terminal does not obey them."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _number(value: float, digits: int) -> str:
@@ -46,6 +51,8 @@ class Listing:
 
     def to_frame(self, library: Literal["pandas", "polars", "pyarrow"] = "pandas") -> Any:
         """The rows as a data frame of the given library."""
+        import narwhals.stable.v2 as nw  # slow to import, and the command line does without
+
         columns = {name: [row[i] for row in self._rows] for i, name in enumerate(self._names)}
         return nw.from_dict(columns, backend=library).to_native()
 

@@ -1,0 +1,66 @@
+"""The `countwise` command.
+
+The command modules import the library inside their functions, so that `--help` and usage errors
+load neither Numba nor scikit-learn.
+"""
+
+import signal
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+import countwise
+from countwise.cli import _counting, _editing, _using
+from countwise.cli._console import explain_error, show_warning
+from countwise.cli._options import with_option_groups
+
+app = typer.Typer(
+    help="Turn text and categories into model features by counting.",
+    epilog="Start with: countwise featurize --help",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # users' values in a usage error stay plain text
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+for command in (
+    _counting.featurize,
+    _counting.build,
+    _counting.update,
+    _using.transform,
+    _using.explain,
+    _using.report,
+    _editing.merge,
+    _editing.modify,
+    _editing.export,
+    _editing.import_,
+):
+    app.command(command.__name__.rstrip("_"))(with_option_groups(command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"countwise {countwise.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    warnings.showwarning = show_warning
+
+
+def main() -> None:
+    """Exit with 0 for success, 1 for bad input, 2 for bad usage and 130 after Ctrl-C."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts are removed
+    try:
+        app(prog_name="countwise")
+    except (ValueError, TypeError, OSError, OverflowError, MemoryError) as error:
+        explain_error(error)
+        sys.exit(1)

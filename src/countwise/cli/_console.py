@@ -1,0 +1,81 @@
+"""What the commands say, all of it on standard error."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from countwise.core.display import printable
+
+# The library's hints name parameters. Here the same advice is a flag.
+_FLAGS = {
+    "whole_words=True": "--whole-words",
+    'target_type="numeric"': "--target-type numeric",
+    'target_type="classes"': "--target-type classes",
+    "classes=[...]": "--class",
+    'table="exact"': "--table exact",
+    'prior="empirical"': "--prior empirical",
+}
+
+
+def say(message: str) -> None:
+    print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def _with_flags(message: str) -> str:
+    for parameter, flag in _FLAGS.items():
+        message = message.replace(parameter, flag)
+    return message
+
+
+def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"Warning: {_with_flags(str(message))}")
+
+
+def explain_error(error: BaseException) -> None:
+    message = _with_flags(str(error))
+    if isinstance(error, OSError) and error.strerror:
+        message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    elif isinstance(error, MemoryError):
+        message = "Out of memory. --table sketch and --vectorizer hashing keep the tables bounded."
+    say(f"Error: {message}")
+
+
+@contextmanager
+def progress(activity: str, total: Callable[[], int | None]) -> Iterator[Callable[[int], None]]:
+    """A bar of rows on a terminal, and nothing elsewhere. Yields the function that advances it."""
+    if not sys.stderr.isatty():
+        yield lambda rows: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = "{task.description}", BarColumn(), "{task.completed:,} rows", TimeElapsedColumn()
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(activity, total=total())
+        yield lambda rows: bar.advance(task, rows)
+
+
+def announce_compiling() -> None:
+    """Say so if Numba turns out to have no cached code, since that takes a while."""
+    from numba.core import event
+
+    class Announcer(event.Listener):
+        announced = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.announced:
+                self.announced = True
+                say(
+                    "Compiling for this machine. This takes a few seconds, and is kept for next time."
+                )
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())

@@ -1,0 +1,114 @@
+"""Model files as the commands use them: whatever was saved, seen as a TableFeaturizer."""
+
+import errno
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from countwise.categorical import CountFeaturizer
+from countwise.cli._console import counted, say
+from countwise.table import VECTORIZERS, TableFeaturizer
+from countwise.text import HashingVectorizer
+
+
+def as_table(model: Any, text_column: str | None = None) -> TableFeaturizer:
+    """A TableFeaturizer whose parts are the model's own, so that changes reach the model."""
+    if isinstance(model, VECTORIZERS):
+        if text_column is None:
+            raise ValueError("This model is a bare vectorizer. Name its column with --text.")
+        table = TableFeaturizer([text_column])
+        table.vectorizers_, table.counter_ = {text_column: model}, None
+        return table
+    if text_column is not None:
+        raise ValueError("This model knows its columns, so leave out --text.")
+    if isinstance(model, CountFeaturizer):
+        table = TableFeaturizer(categorical=[s[0] for s in model._table.sources if len(s) == 1])
+        table.vectorizers_, table.counter_ = {}, model
+        return table
+    if not isinstance(model, TableFeaturizer):
+        raise ValueError(
+            f"A {type(model).__name__} weighs a matrix, not a file. Use it from Python."
+        )
+    return model
+
+
+def any_as_table(model: Any) -> TableFeaturizer:
+    """The same, where no data is read and a bare vectorizer's column needs no real name."""
+    return as_table(model, "text" if isinstance(model, VECTORIZERS) else None)
+
+
+def counter_of(model: Any, action: str) -> CountFeaturizer:
+    counter = model.counter_ if isinstance(model, TableFeaturizer) else model
+    if not isinstance(counter, CountFeaturizer):
+        raise ValueError(
+            f"This model has no categorical columns, so there are no counts to {action}."
+        )
+    return counter
+
+
+def contents(table: TableFeaturizer) -> list[str]:
+    """What a model holds, one line for each column and one for the label."""
+    lines = [
+        f"{name}: {part.n_features:,} hashed features"
+        if isinstance(part, HashingVectorizer)
+        else f"{name}: {counted(len(part._columns()), 'term')} from "
+        f"{counted(part._table.n_documents, 'row')}"
+        for name, part in table.vectorizers_.items()
+    ]
+    if table.counter_ is None:
+        return lines
+    counts = table.counter_._table
+    for source, part in counts.counts.items():
+        size = counted(
+            part.stats.any(axis=(1, 2)).sum(), "sketch cell" if counts.sketch else "value"
+        )
+        lines.append(f"{' x '.join(source)}: {size}")
+    target = "numeric" if counts.classes is None else counted(len(counts.classes), "class")
+    return [
+        *lines,
+        f"{table.label or 'label'}: {target}, from {counted(counts.totals[0, -1], 'row')}",
+    ]
+
+
+def save(model: Any, table: TableFeaturizer, path: Path) -> None:
+    lines = contents(table)  # a text column without terms fails here, before anything is written
+    model.save(path)
+    say("\n  ".join([f"Saved {path}", *lines]))
+
+
+def check_destination(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    if not output.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, "No such folder", str(output.parent))
+    if output.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(output))
+    for path in inputs:
+        same_file = output.exists() and path.exists() and output.samefile(path)
+        if same_file or output.resolve() == path.resolve():
+            raise ValueError(
+                f"{output} is in use as another file of this command. Pick a new name."
+            )
+
+
+@contextmanager
+def locked(model: Path) -> Iterator[None]:
+    """Keep other commands from writing this model file between our reading and writing it."""
+    check_destination(model, [])
+    target = model.resolve()
+    if target.exists() and not target.is_file():  # a pipe or device holds nothing to lose
+        yield
+        return
+    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Waiting for another command to finish with {model}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

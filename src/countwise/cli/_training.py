@@ -1,0 +1,60 @@
+"""Features for the training rows in data files: by folds, streamed, or by time, in memory."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from countwise.batches import TwoPasses
+from countwise.categorical._targets import sorted_classes
+from countwise.categorical.folded import ids_of
+from countwise.cli._console import say
+from countwise.cli._feeding import Batch, Column, Feed, settle_classes
+from countwise.cli._output import Output
+from countwise.core.arrays import Array
+from countwise.files.reading import DataFiles
+from countwise.table import TableFeaturizer
+
+
+def by_folds(
+    template: TableFeaturizer, files: DataFiles, output: Output, group: str | None
+) -> TableFeaturizer:
+    groups: Column | None = None if group is None else (group, "key")
+    feed = Feed(files, template, True, [*output.columns, *filter(None, [groups])])
+    passes, classes = TwoPasses(template), list[Any]()
+
+    def fold_ids(batch: Batch) -> Array:
+        return batch.row_numbers if groups is None else ids_of(batch.extras[groups])
+
+    for batch in feed.batches("Counting"):
+        passes.count(batch.columns, fold_ids(batch))
+        if passes.folded is None and output.label is not None:  # no counter notes the classes
+            classes = sorted_classes([*classes, *batch.extras[output.label].unique().to_pylist()])
+    model = passes.fitted()
+    settle_classes(model)
+    output.write(
+        model,
+        feed.batches("Writing"),
+        lambda batch: passes.describe(batch.columns, fold_ids(batch), batch.row_numbers),
+        classes or feed.classes,
+    )
+    return model
+
+
+def by_time(model: TableFeaturizer, files: DataFiles, output: Output, time: str) -> TableFeaturizer:
+    say("Note: --time puts the rows in order, so they are all held in memory.")
+    times: Column = (time, "time")
+    feed = Feed(files, model, True, [*output.columns, times])
+    batches = list(feed.batches("Reading"))
+    columns = {name: _joined([b.columns[name] for b in batches]) for name in batches[0].columns}
+    features = model.fit_transform(columns, times=_joined([b.extras[times] for b in batches]))
+    settle_classes(model)
+    output.write(model, batches, lambda batch: features[batch.row_numbers], feed.classes)
+    return model
+
+
+def _joined(arrays: list[pa.Array]) -> Any:
+    """One column from its batches, which files of different formats may have typed differently."""
+    if len({array.type for array in arrays}) == 1:
+        return pa.chunked_array(arrays)
+    return np.array([value for array in arrays for value in array.to_pylist()], object)
