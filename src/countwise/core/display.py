@@ -12,9 +12,9 @@ def show(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if value.is_integer() else f"{value:,.6f}"
     if isinstance(value, list):
-        return ", ".join(map(show, value))
+        return " | ".join(map(show, value))
     if isinstance(value, tuple):
-        return f"({show(list(value))})"
+        return f"({', '.join(map(show, value))})"
     if value is None:
         return "(missing)"
     if isinstance(value, str) and not (value and value.isprintable() and value == value.strip()):
@@ -29,6 +29,10 @@ def printable(text: str) -> str:
 
 def _number(value: float, digits: int) -> str:
     return "" if math.isnan(value) else f"{value:,.{digits}f}"
+
+
+def _text(value: Any) -> str:
+    return "" if isinstance(value, str) and not value else show(value)
 
 
 def _width(text: str) -> int:
@@ -62,7 +66,7 @@ class Listing:
             values = [row[i] for row in self._rows]
             numeric = all(isinstance(value, int | float) for value in values)
             digits = 6 if numeric and any(value % 1 > 0 for value in values) else 0
-            cells = [_number(value, digits) if numeric else show(value) for value in values]
+            cells = [_number(value, digits) if numeric else _text(value) for value in values]
             yield [name, *cells], numeric
 
     def __repr__(self) -> str:
