@@ -49,7 +49,7 @@ def write_counts(path: PathLike, table: CountTable, inputs: Inputs, params: dict
 
 def _columns(table: CountTable, source: Source, width: int) -> Iterator[tuple[str, Any]]:
     counts = table.counts[source]
-    cells, index = counts.cells_in_use(), counts.index
+    cells, index = counts.cells_in_order(), counts.index
     blank = pa.nulls(len(cells), pa.large_string())
     for i in range(width):
         name = pa.scalar(source[i] if i < len(source) else None, pa.large_string())

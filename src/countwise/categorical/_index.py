@@ -38,9 +38,13 @@ class ExactIndex:
     def find_one(self, key: bytes) -> int:
         return int(self.table.find(Spans.from_bytes([key]))[0])
 
-    def adopt(self, other: Any, cells: Array) -> Array:
-        """The cells here that stand for these cells of another index."""
-        return self.table.add(other.table.keys.take(cells))
+    def names(self, cells: Array) -> Spans:
+        """What these cells are called in every index of this kind."""
+        return self.table.keys.take(cells)
+
+    def admit(self, names: Spans) -> Array:
+        """The cells with these names, which are put into use."""
+        return self.table.add(names)
 
     def in_order(self, cells: Array) -> Array:
         """These cells in an order that does not depend on how the rows arrived."""
@@ -81,8 +85,11 @@ class SketchIndex:
     def find(self, keys: Spans) -> Array:
         return self._cells_at(self._positions_of(keys))
 
-    def adopt(self, other: Any, cells: Array) -> Array:
-        return self.occupy(other.positions[cells])
+    def names(self, cells: Array) -> Spans:
+        return Spans.from_rows(self.positions[cells])
+
+    def admit(self, names: Spans) -> Array:
+        return self.occupy(names.pack()[0].view(np.int64))
 
     def in_order(self, cells: Array) -> Array:
         return cells[np.argsort(self.positions[cells])]

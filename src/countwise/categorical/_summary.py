@@ -59,7 +59,7 @@ def _column(describer: Describer, source: Source, n_values: int) -> Column:
     counts = table.counts[source]
     if not isinstance(counts.index, ExactIndex):
         raise ValueError('A sketch cannot list its values: a summary needs table="exact".')
-    cells = counts.cells_in_use()
+    cells = counts.cells_in_order()
     stats = counts.stats[cells, 0]
     overall = priors_of(table.totals, "empirical", table.classes)[0]
     if table.classes is None:

@@ -48,8 +48,11 @@ class Counts:
         self._stats = np.ascontiguousarray(stats)
 
     def cells_in_use(self) -> Array:
-        """The cells that hold something, in an order that depends on their keys alone."""
-        return self.index.in_order(np.flatnonzero(self.stats.any(axis=(1, 2))))
+        return np.flatnonzero(self.stats.any(axis=(1, 2)))
+
+    def cells_in_order(self) -> Array:
+        """The cells in use, in an order that depends on their keys alone."""
+        return self.index.in_order(self.cells_in_use())
 
     def add_rows(self, column: Encoded, outcomes: Outcomes, layers: Array) -> None:
         """Count each row into its layer. A row whose layer is negative is left out."""
@@ -63,7 +66,7 @@ class Counts:
 
     def add_cells(self, cells: Array, stats: Array) -> None:
         self._stats = with_room(self._stats, len(self.index))
-        _add_cells(np.array(cells, np.int32), np.ascontiguousarray(stats), self._stats)
+        _add_cells(np.array(cells, np.int32), np.array(stats, order="C"), self._stats)
 
 
 class CountTable:
@@ -85,7 +88,7 @@ class CountTable:
         return list(self.counts)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CountTable.decode, (self.encode(), self.sketch, len(self.totals))
+        return CountTable.decode, (self.encode(in_order=False), self.sketch, len(self.totals))
 
     def add_rows(self, rows: Rows, target: Target, layers: Array | None = None) -> None:
         self.admit(target.classes)
@@ -105,7 +108,7 @@ class CountTable:
         self.totals += weight * _widened(other.totals, other.classes, self.classes)
         for source, counts in self.counts.items():
             theirs = other.counts[source]
-            cells = counts.index.adopt(theirs.index, np.arange(len(theirs.index)))
+            cells = counts.index.admit(theirs.index.names(np.arange(len(theirs.index))))
             counts.add_cells(cells, weight * _widened(theirs.stats, other.classes, self.classes))
 
     def check_scale(self, factor: float) -> None:
@@ -147,10 +150,10 @@ class CountTable:
         twin.add(self)
         return twin
 
-    def encode(self) -> State:
+    def encode(self, in_order: bool = True) -> State:
         encoded = []
         for source, counts in self.counts.items():
-            cells = counts.cells_in_use()
+            cells = counts.cells_in_order() if in_order else counts.cells_in_use()
             index = counts.index.encode(cells)
             encoded.append({"columns": list(source), "index": index, "stats": counts.stats[cells]})
         return {"classes": self.classes, "totals": self.totals, "sources": encoded}

@@ -1,0 +1,34 @@
+import os
+import shutil
+import sys
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """A cluster of two executor processes. Only outside CI may a missing Java skip the tests."""
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME") or os.environ.get("CI")):
+        pytest.skip("Spark needs Java 17 or 21")
+    from pyspark.sql import SparkSession
+
+    os.environ.update(
+        PYSPARK_PYTHON=sys.executable,
+        SPARK_LOCAL_IP="127.0.0.1",
+        SPARK_WORKER_DIR=str(tmp_path_factory.mktemp("workers")),
+    )
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "3",
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "50",
+        "spark.sql.session.timeZone": "Asia/Tokyo",
+        "spark.scheduler.minRegisteredResourcesRatio": "1",
+        "spark.executorEnv.NUMBA_CACHE_DIR": os.environ["NUMBA_CACHE_DIR"],
+    }
+    session = (
+        SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
+    )
+    session.sparkContext.setLogLevel("OFF")
+    yield session
+    session.stop()

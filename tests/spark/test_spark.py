@@ -1,0 +1,221 @@
+import datetime as dt
+import os
+import subprocess
+import sys
+from decimal import Decimal
+
+import count_oracle as oracle
+import numpy as np
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from pyspark import TaskContext
+from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.linalg import SparseVector
+
+import countwise.spark
+from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer, TfidfVectorizer
+from countwise.categorical._folds import hashed_folds
+from countwise.categorical.folded import ids_of
+
+N = 300
+
+
+@pytest.fixture(scope="module")
+def rows():
+    rng = np.random.default_rng(0)
+
+    def drawn(*values):
+        return [values[i] for i in rng.integers(0, len(values), N)]
+
+    X, _, weights = oracle.random_rows(0, N, weighted=True)
+    y = rng.integers(0, 2, N)
+    moment = dt.datetime(2024, 3, 1, 12, tzinfo=dt.timezone.utc)
+    words = ["naïve", "card", "lost", "Москва", "the", *(f"w{i}" for i in range(200))]
+    notes = [" ".join([*rng.choice(words, 4), "stolen" if label else "fine"]) for label in y]
+    return pa.table(
+        X
+        | {
+            "float.`x`": drawn(7.0, 0.1, float("nan"), None, -0.0),
+            "int": drawn(7, -(2**62), None),
+            "decimal": drawn(Decimal("7.00"), Decimal("0.10"), None),
+            "date": drawn(dt.date(2024, 3, 1), dt.date(1, 1, 2), None),
+            "moment": drawn(moment, None),
+            "note": notes,
+            "id": range(N),
+            "w": weights,
+            "y": y,
+            "amount": y + rng.integers(0, 8, N) / 4,
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def frame(spark, rows):
+    """Skewed, with empty partitions."""
+    return spark.createDataFrame(rows).repartition(7, "b").cache()
+
+
+def saved(model, tmp_path):
+    model.save(tmp_path / "model.cw")
+    return (tmp_path / "model.cw").read_bytes()
+
+
+def vectors(frame, name="features"):
+    return np.array([row[name].toArray() for row in frame.orderBy("id").select(name).collect()])
+
+
+@pytest.mark.parametrize(
+    ("label", "params"),
+    [
+        ("y", {}),
+        ("amount", {"columns": ["a", "b"], "crosses": 2}),
+        ("y", {"columns": ["a"], "crosses": [("a", "int")], "table": "sketch", "sketch_bits": 4}),
+    ],
+)
+def test_a_count_featurizer_is_that_of_one_machine(frame, rows, tmp_path, label, params):
+    found = countwise.spark.fit(CountFeaturizer(**params), frame, label=label, weight="w")
+    expected = CountFeaturizer(**params).fit(rows.drop([label, "w"]), rows[label], rows["w"])
+    assert saved(found, tmp_path) == saved(expected, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "vectorizer",
+    [
+        TfidfVectorizer(min_df=3, ngram_range=(1, 2)),
+        TfidfVectorizer(vocabulary=["the", "absent", "card"]),
+        HashingVectorizer(n_features=32),
+    ],
+)
+def test_a_vectorizer_is_that_of_one_machine(frame, rows, tmp_path, vectorizer):
+    found = countwise.spark.fit(vectorizer, frame.select("note", "y"))
+    assert saved(found, tmp_path) == saved(vectorizer.fit(rows["note"]), tmp_path)
+    described = countwise.spark.transform(found, frame, text="note")
+    assert_allclose(vectors(described), vectorizer.transform(rows["note"]).toarray())
+
+
+def test_a_table_featurizer_feeds_spark_ml(frame, rows, tmp_path):
+    template = TableFeaturizer(["note", "b"], ["a", "date"])
+    model, train = countwise.spark.fit_transform(template, frame, label="y", id="id")
+    assert saved(model, tmp_path) == saved(template.fit(rows, rows["y"]), tmp_path)
+    described = countwise.spark.transform(model, frame)
+    assert described.columns == [*frame.columns, "features"]
+    assert isinstance(described.first()["features"], SparseVector)
+    assert_allclose(vectors(described), model.transform(rows).toarray())
+    classifier = LogisticRegression(labelCol="y", maxIter=3).fit(train)
+    assert classifier.transform(described).where("prediction = y").count() > 0.9 * N
+
+
+def test_counts_come_as_named_columns_or_a_vector(frame, rows):
+    model = CountFeaturizer(["float.`x`", "decimal", "moment"]).fit(rows, rows["y"])
+    table = countwise.spark.transform(model, frame).toArrow().sort_by("id")
+    assert (
+        table.select(["a", "int", "date"]).to_pydict()
+        == rows.select(["a", "int", "date"]).to_pydict()
+    )
+    named = np.column_stack([table[name] for name in model.get_feature_names_out()])
+    assert_array_equal(named, model.transform(rows))
+    assert_array_equal(vectors(countwise.spark.transform(model, frame, output="v"), "v"), named)
+
+
+def test_training_rows_learn_from_the_other_folds(frame, rows):
+    template = CountFeaturizer(["a", "b"], features=oracle.EVERYTHING, garbage_bin_threshold=2)
+    _, train = countwise.spark.fit_transform(template, frame, "y", id="id", weight="w", output="v")
+    folds = hashed_folds(ids_of(rows["id"]), 5, 0)
+    X, y, weights = (
+        rows.select(["a", "b"]).to_pydict(),
+        rows["y"].to_pylist(),
+        rows["w"].to_pylist(),
+    )
+    teachers = [np.flatnonzero(folds != fold) for fold in folds]
+    expected = oracle.training(X, y, weights, teachers, [0, 1], threshold=2)
+    assert_allclose(vectors(train, "v"), expected, atol=1e-12)
+
+
+def test_without_ids_folds_do_not_depend_on_partitions(frame):
+    template = CountFeaturizer(features=["counts"], noise_scale=0.1)
+    narrow = frame.select("b", "y")
+    one, other = (
+        sorted(countwise.spark.fit_transform(template, parts, "y")[1].collect(), key=str)
+        for parts in (narrow, narrow.repartition(2))
+    )
+    assert one == other
+    assert len(one[0]) == 4
+    assert min(row[2] + row[3] for row in one) > 20  # identical rows are spread over the folds
+
+
+def test_a_retried_task_counts_once(frame, rows, tmp_path):
+    def fail_once(text):
+        context = TaskContext.get()
+        (
+            tmp_path
+            / f"ran {os.environ['OMP_NUM_THREADS']} {context.attemptNumber()} {os.getppid()}"
+        ).touch()
+        if context.attemptNumber() == 0 and text == last:
+            raise OSError("a passing fault")
+        return text.lower()
+
+    last = rows["note"][-1].as_py()
+    found = countwise.spark.fit(TfidfVectorizer(preprocessor=fail_once), frame, text="note")
+    assert_array_equal(found.idf_, TfidfVectorizer().fit(rows["note"]).idf_)
+    _, threads, attempts, executors = map(
+        set, zip(*(p.name.split() for p in tmp_path.iterdir()), strict=True)
+    )
+    assert (threads, attempts, len(executors)) == ({"1"}, {"0", "1"}, 2)
+
+
+def test_the_model_is_unpacked_once_in_each_worker(frame, tmp_path):
+    class Lowering:
+        def __call__(self, text):
+            return text.lower()
+
+        def __reduce__(self):
+            note = f"open({str(tmp_path / 'unpacked')!r}, 'a').write(f'{{__import__(\"os\").getpid()}} ')"
+            return eval, (f"{note} and str.lower",)
+
+    model = TfidfVectorizer(preprocessor=Lowering()).fit(["card lost"])
+    assert len(vectors(countwise.spark.transform(model, frame.repartition(9), text="note"))) == N
+    workers = (tmp_path / "unpacked").read_text().split()
+    assert 1 <= len(workers) == len(set(workers)) < 9
+
+
+def test_a_table_too_large_for_the_driver(frame, rows, monkeypatch):
+    monkeypatch.setattr("countwise.spark._shuffle.driver_limit", lambda session: 4000)
+    template = TableFeaturizer(["note"], ["id", "b"], label="y")
+    with pytest.raises(ValueError, match=r"sketch.*HashingVectorizer.*min_count"):
+        countwise.spark.fit(template, frame)
+    model = countwise.spark.fit(template, frame, min_count=12)
+    common = TfidfVectorizer(min_df=12).fit(rows["note"])
+    assert_array_equal(model.vectorizers_["note"].idf_, common.idf_)
+    assert model.counter_.transform(rows)[:, [3, 7]].tolist() == [[1, 0]] * N
+
+
+def test_mistakes_are_refused_on_the_driver(frame, rows):
+    for call, message in [
+        (lambda: countwise.spark.fit(CountFeaturizer(["a"]), frame), "need a label"),
+        (lambda: countwise.spark.fit(CountFeaturizer(["a"]), frame, "b"), "null or NaN"),
+        (lambda: countwise.spark.fit(CountFeaturizer(["aa"]), frame, "y"), "Did you mean 'a'"),
+        (lambda: countwise.spark.fit(TfidfVectorizer(), frame), "text="),
+        (lambda: countwise.spark.fit(CountFeaturizer(["a"]), frame.limit(0), "y"), "no rows"),
+        (lambda: countwise.spark.fit(CountFeaturizer(), rows, "y"), "Spark DataFrame"),
+        (
+            lambda: countwise.spark.fit_transform(CountFeaturizer(cv="ordered"), frame, "y"),
+            "memory",
+        ),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=message):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("setup", "advice"),
+    [("sys.modules['pyspark'] = None", "pip install pyspark"), ("pass", "Install Java")],
+)
+def test_what_is_missing_is_named(setup, advice):
+    code = (
+        f"import sys; {setup}; import countwise; countwise.CountFeaturizer; import countwise.spark"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", code], env={"PATH": ""}, capture_output=True, text=True
+    )
+    assert advice in done.stderr
