@@ -6,14 +6,14 @@ load neither Numba nor scikit-learn.
 
 import signal
 import sys
-import warnings
 from typing import Annotated
 
 import typer
 
 import countwise
 from countwise.cli import _counting, _editing, _using
-from countwise.cli._console import explain_error, show_warning
+from countwise.cli._console import explain_error
+from countwise.cli._help import Command
 from countwise.cli._options import with_option_groups
 
 app = typer.Typer(
@@ -38,7 +38,7 @@ for command in (
     _editing.export,
     _editing.import_,
 ):
-    app.command(command.__name__.rstrip("_"))(with_option_groups(command))
+    app.command(command.__name__.rstrip("_"), cls=Command)(with_option_groups(command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -50,10 +50,13 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _before_any_command(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
     ] = False,
 ) -> None:
-    warnings.showwarning = show_warning
+    pass
 
 
 def main() -> None:
@@ -61,6 +64,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts are removed
     try:
         app(prog_name="countwise")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except (ValueError, TypeError, OSError, OverflowError, MemoryError) as error:
         explain_error(error)
         sys.exit(1)

@@ -1,14 +1,22 @@
 """What the commands say, all of it on standard error."""
 
+import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from typer import BadParameter
 
 from countwise.core.display import printable
 
 # The library's hints name parameters. Here the same advice is a flag.
 _FLAGS = {
+    "crosses=[('a', 'b')]": "--cross a,b",
+    r"token_pattern=r'(?u)\b\w+\b' takes one": "--analyzer char_wb takes one",
+    ", or count shards with partial_fit and merge those": "",
+    "max_df corresponds to < documents than min_df. ": "",
     "whole_words=True": "--whole-words",
     'target_type="numeric"': "--target-type numeric",
     'target_type="classes"': "--target-type classes",
@@ -16,6 +24,14 @@ _FLAGS = {
     'table="exact"': "--table exact",
     'prior="empirical"': "--prior empirical",
 }
+_PARAMETER = re.compile(r"^The '(\w+)' parameter|\b(min_df|max_df|ngram_range)=")
+
+
+class Misuse(BadParameter):
+    """Flags that do not go together. It ends the command with the usage line and exit code 2."""
+
+    def format_message(self) -> str:
+        return printable(self.message)
 
 
 def say(message: str) -> None:
@@ -29,10 +45,12 @@ def counted(number: float, noun: str) -> str:
 def _with_flags(message: str) -> str:
     for parameter, flag in _FLAGS.items():
         message = message.replace(parameter, flag)
-    return message
+    return _PARAMETER.sub(
+        lambda found: f"--{(found[1] or f'{found[2]} ').replace('_', '-')}", message
+    )
 
 
-def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     say(f"Warning: {_with_flags(str(message))}")
 
 
@@ -61,8 +79,9 @@ def progress(activity: str, total: Callable[[], int | None]) -> Iterator[Callabl
         yield lambda rows: bar.advance(task, rows)
 
 
-def announce_compiling() -> None:
-    """Say so if Numba turns out to have no cached code, since that takes a while."""
+@contextmanager
+def messages() -> Iterator[None]:
+    """Show warnings as plain lines, and say so if Numba turns out to have no cached code."""
     from numba.core import event
 
     class Announcer(event.Listener):
@@ -71,11 +90,11 @@ def announce_compiling() -> None:
         def on_start(self, _: Any) -> None:
             if not self.announced:
                 self.announced = True
-                say(
-                    "Compiling for this machine. This takes a few seconds, and is kept for next time."
-                )
+                say("Compiling for this machine. It takes seconds, and is kept for next time.")
 
         def on_end(self, _: Any) -> None:
             pass
 
-    event.register("numba:compile", Announcer())
+    with warnings.catch_warnings(), event.install_listener("numba:compile", Announcer()):
+        warnings.showwarning = _show_warning
+        yield

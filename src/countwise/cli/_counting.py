@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Option
+from typer import Option
 
-from countwise.cli._console import say
+from countwise.cli._console import Misuse, say
 from countwise.cli._options import (
     Columns,
     CountFlags,
@@ -18,28 +18,36 @@ from countwise.cli._options import (
     ReadFlags,
     TextFlags,
     TextOfVectorizer,
+    factor_flag,
+    output_flag,
 )
 
 
 def featurize(
     data: Data,
-    output: Annotated[
-        Path,
-        Option("-o", "--output", help="A .npz, .parquet, .csv or .svmlight file; - for stdout."),
-    ],
+    output: Annotated[Path, output_flag("A .npz, .parquet, .csv or .svm file; - for stdout.")],
     columns: Columns,
     writing: OutputFlags,
     *,
-    save: Annotated[Path | None, Option(help="Also save the model, for new rows.")] = None,
-    folds: Annotated[int | None, Option(min=2, help="The number of folds. Default: 5.")] = None,
+    save: Annotated[
+        Path | None, Option(metavar="MODEL", help="Also save the model, for new rows.")
+    ] = None,
+    folds: Annotated[
+        int | None, Option(min=2, max=1000, metavar="N", help="The number of folds. Default: 5.")
+    ] = None,
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Keep rows with the same value in one fold.")
     ] = None,
     time: Annotated[
         str | None, Option(metavar="COLUMN", help="Let each row see earlier rows only.")
     ] = None,
-    time_format: Annotated[str | None, Option(help="Such as %d/%m/%Y, for --time.")] = None,
-    seed: Annotated[int, Option(min=0, help="The seed of folds and noise.")] = 0,
+    time_format: Annotated[
+        str | None, Option(metavar="FORMAT", help="Such as %d/%m/%Y, for --time.")
+    ] = None,
+    seed: Annotated[
+        int,
+        Option(min=0, max=2**32 - 1, metavar="N", help="The seed of folds and noise. Default: 0."),
+    ] = 0,
     text_flags: TextFlags,
     counts: CountFlags,
     formula: FormulaFlags,
@@ -56,16 +64,18 @@ def featurize(
     from countwise.cli import _feeding, _models, _output, _settings, _training
 
     if time is not None and (folds or group):
-        raise BadParameter("--time takes the place of folds, so leave out --folds and --group.")
+        raise Misuse("--time takes the place of folds, so leave out --folds and --group.")
+    if time is None and time_format is not None:
+        raise Misuse("--time-format needs --time.")
     files = _feeding.open_files(data, reading, time_format)
     model = _settings.new_model(files, columns, text_flags, counts, formula)
     if model.counter is not None:
         cv = "ordered" if time is not None else folds or model.counter.cv
         model.counter.set_params(cv=cv, random_state=seed)
     elif time or group or folds:
-        raise BadParameter("--time, --group and --folds need a --categorical column.")
+        raise Misuse("--time, --group and --folds need a --categorical column.")
     destination = _output.Output(output, writing, files, save)
-    destination.include_label(model, counts.target_type == "numeric")
+    destination.include_label(model)
     if save is not None:
         _models.check_destination(save, files.paths)
     if time is None:
@@ -112,7 +122,7 @@ def update(
     model: Model,
     data: Data,
     *,
-    decay: Annotated[float, Option(min=0, help="Multiply the old counts by this first.")] = 1.0,
+    decay: Annotated[float, factor_flag("Multiply the old counts by this first.")] = 1.0,
     output: OtherModel = None,
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="The label, if not the one MODEL remembers.")
@@ -130,19 +140,24 @@ def update(
     from countwise import load
     from countwise.cli import _feeding, _models
 
-    files, output = _feeding.open_files(data, reading), output or model
-    _models.check_destination(output, files.paths)
-    with _models.locked(output):
+    output = output or model
+    with _models.locked(output, model):
         saved = load(model)
+        files = _feeding.open_files(data, reading)
+        _models.check_destination(output, files.paths)
         table = _models.as_table(saved, text)
-        table.label = label or table.label
+        if label is not None:
+            (table.label,) = files.real_names([label])
         if table.counter_ is not None and table.label is None:
-            raise BadParameter("this model does not know its label column. Name it with --label.")
+            raise Misuse("This model does not know its label column. Name it with --label.")
         feed = _feeding.Feed(files, table, labelled=True)
         known = feed.classes
         for batch in feed.batches("Counting"):
             table.partial_fit(batch.columns, decay=decay)
             decay = 1.0
+        if decay != 1:  # a day without rows ages the counts too
+            saved = saved.merge(saved, decay, 0)
+            table = _models.any_as_table(saved)
         _feeding.settle_classes(table, known)
         _models.save(saved, table, output)
         if known and len(feed.classes) > len(known):

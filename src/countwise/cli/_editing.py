@@ -3,17 +3,25 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
-from countwise.cli._console import say
-from countwise.cli._options import FormulaFlags, Model, NewModel, OtherModel
+from countwise.cli._console import Misuse, say
+from countwise.cli._options import (
+    FormulaFlags,
+    Model,
+    NewModel,
+    OtherModel,
+    ReadFlags,
+    factor_flag,
+    output_flag,
+)
 
 
 def merge(
-    models: Annotated[list[Path], Argument(help="Two or more model files.", show_default=False)],
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more model files.")],
     output: NewModel,
-    decay: Annotated[float, Option(min=0, help="The factor for the first model's counts.")] = 1.0,
-    weight: Annotated[float, Option(min=0, help="The factor for the others' counts.")] = 1.0,
+    decay: Annotated[float, factor_flag("Multiply the first model's counts by this.")] = 1.0,
+    weight: Annotated[float, factor_flag("Multiply the others' counts by this.")] = 1.0,
 ) -> None:
     """Add models together. The result has the settings of the first.
 
@@ -26,15 +34,15 @@ def merge(
     from countwise.cli import _models
 
     if len(models) < 2:
-        raise BadParameter("name at least two models.")
-    with _models.locked(output):
+        raise Misuse("Name at least two models.")
+    with _models.locked(output, *models):
         merged = load(models[0])
         _models.any_as_table(merged)
         for path in models[1:]:
             other = load(path)
             try:
                 merged, decay = merged.merge(other, decay, weight), 1.0
-            except ValueError as error:
+            except (ValueError, TypeError) as error:
                 raise ValueError(f"{path}: {error}") from error
         _models.save(merged, _models.any_as_table(merged), output)
 
@@ -47,25 +55,27 @@ def modify(model: Model, *, output: OtherModel = None, formula: FormulaFlags) ->
       countwise modify model.cw --prior-coefficient 20 --garbage-bin-threshold 5
       countwise modify model.cw --features log_odds,total -o lean.cw
     """
-    from countwise import load
+    from sklearn.base import clone
+
+    from countwise import TableFeaturizer, load
     from countwise.cli import _models, _settings
 
     params = _settings.formula_params(formula)
     if not params:
-        raise BadParameter("name a setting to change, such as --prior-coefficient.")
-    with _models.locked(output or model):
+        raise Misuse("Name a setting to change, such as --prior-coefficient.")
+    with _models.locked(output or model, model):
         saved = load(model)
         counter = _models.counter_of(saved, "modify").modify(**params)
-        if saved is not _models.as_table(saved):
-            saved = counter
+        if isinstance(saved, TableFeaturizer):
+            saved.counter_, saved.counter = counter, clone(counter)
         else:
-            saved.counter_, saved.counter = counter, type(counter)(**counter.get_params())
+            saved = counter
         _models.save(saved, _models.as_table(saved), output or model)
 
 
 def export(
     model: Model,
-    output: Annotated[Path, Option("-o", "--output", help="A .parquet or .csv file.")],
+    output: Annotated[Path, output_flag("A .parquet or .csv file.")],
 ) -> None:
     """Write the counts of the categorical columns as a plain table.
 
@@ -86,13 +96,16 @@ def export(
 
 
 def import_(
-    counts: Annotated[Path, Argument(help="A .parquet or .csv file.", show_default=False)],
+    counts: Annotated[
+        Path, Argument(metavar="COUNTS", help="An export, or any data file of counts.")
+    ],
     output: NewModel,
     *,
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="The label column of later updates.")
     ] = None,
     formula: FormulaFlags,
+    reading: ReadFlags,
 ) -> None:
     """Make a model from exported counts, or from your own.
 
@@ -103,12 +116,10 @@ def import_(
       countwise import counts.parquet -o model.cw
       countwise import from_sql.csv --label fraud --studio -o model.cw
     """
-    from countwise import CountFeaturizer
-    from countwise.cli import _models, _settings
+    from countwise.cli import _importing, _models, _settings
 
     _models.check_destination(output, [counts])
-    counter = CountFeaturizer.import_counts(counts, strip=True, **_settings.formula_params(formula))
-    counter._describer()  # refuses settings that do not suit the counts
+    counter = _importing.counter_from(counts, reading, _settings.formula_params(formula))
     table = _models.as_table(counter).set_params(label=label)
     with _models.locked(output):
         _models.save(table, table, output)

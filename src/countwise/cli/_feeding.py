@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from countwise.categorical._keys import key_of
-from countwise.categorical._targets import plainly_classes, positions, sorted_classes, typed_classes
+from countwise.categorical._targets import plainly_classes, sorted_classes, typed_classes
 from countwise.cli._console import progress, say
 from countwise.cli._options import ReadFlags, given
 from countwise.core.arrays import Array
@@ -31,6 +31,15 @@ def open_files(
     return DataFiles(patterns, ReadOptions(**given(flags), time_format=time_format))
 
 
+def require_content(vectorizer: Any) -> None:
+    """A cell is a text, never the name of a file to open."""
+    if vectorizer.input != "content":
+        raise ValueError(
+            f"This model has input={vectorizer.input!r}, and cells are texts. "
+            'Save it with input="content", or use it from Python.'
+        )
+
+
 def has_column(files: DataFiles, name: str) -> bool:
     try:
         return bool(files.real_names([name]))
@@ -51,10 +60,20 @@ class Feed:
         fitted = model.__sklearn_is_fitted__()
         texts, counter = (model.vectorizers_, model.counter_) if fitted else model._new_parts()
         self._files, self._extras, self._said = files, list(extras), 0
-        self._roles: dict[str, Role] = dict.fromkeys(
-            counted_columns(counter) if counter else (), "key"
-        )
+        self._must_have_rows = not fitted
+        self._roles: dict[str, Role] = {}
+        if counter is not None:
+            if fitted and not counter._inputs.named:
+                raise ValueError(
+                    "This model was fitted on columns without names, so they cannot be found in a "
+                    "file. Fit it on a data frame, or use it from Python."
+                )
+            trims = counter._stripped if fitted else counter.strip
+            self._roles |= dict.fromkeys(counted_columns(counter), "key" if trims else "exact key")
         self._roles |= dict.fromkeys(texts, "text")
+        self._blanked = [name for name, part in texts.items() if part.missing != "empty"]
+        for vectorizer in texts.values():
+            require_content(vectorizer)
         self._label: str | None = None
         self._may_be_amounts = False
         self.classes: list[Any] = []  # the model's, and those that have been read since
@@ -62,11 +81,17 @@ class Feed:
             self.classes = list(counter._table.classes or () if fitted else counter.classes or ())
         if labelled and counter is not None and model.label is not None:
             numeric = counter._table.classes is None if fitted else counter.target_type == "numeric"
+            if model.label in self._roles:
+                raise ValueError(f"The label {model.label!r} is a feature too, so it would leak.")
             self._roles[model.label] = "number" if numeric else "label"
             self._label = None if numeric else model.label
             self._may_be_amounts = counter.target_type == "auto" and counter.classes is None
+            if model.weight in self._roles:
+                raise ValueError(
+                    f"The weight {model.weight!r} cannot be a feature or the label too."
+                )
             if model.weight is not None:
-                self._roles.setdefault(model.weight, "number")
+                self._roles[model.weight] = "weight"
 
     def batches(self, activity: str) -> Iterator[Batch]:
         wanted, start = [*self._roles.items(), *self._extras], 0
@@ -74,6 +99,7 @@ class Feed:
             for arrays in self._files.batches(wanted, self.classes):
                 columns = dict(zip(self._roles, arrays, strict=False))
                 extras = dict(zip(self._extras, arrays[len(columns) :], strict=True))
+                columns |= {name: columns[name].fill_null("") for name in self._blanked}
                 if self._label is not None:
                     self._check_labels(columns[self._label])
                 size = len(arrays[0])
@@ -83,6 +109,8 @@ class Feed:
         for note in self._files.notes[self._said :]:
             say(f"Note: {note}")
         self._said = len(self._files.notes)
+        if self._must_have_rows and not start:
+            raise ValueError("There are no rows to count.")
 
     def _check_labels(self, labels: pa.Array) -> None:
         """A file does not say whether its numbers are amounts, so ask unless it is plain."""
@@ -92,9 +120,9 @@ class Feed:
             distinct = [*self.classes, *(label for label in found if key_of(label) not in known)]
             if len(distinct) > len(known) and not plainly_classes(distinct):
                 raise ValueError(
-                    f"The label {self._label!r} holds numbers ({listing(distinct, 5)}) that could be "
-                    "classes or amounts. Build the model with --target-type numeric for a smoothed "
-                    "mean, or with --target-type classes to count each."
+                    f"The label {self._label!r} holds numbers ({listing(distinct, 5)}) that could "
+                    "be classes or amounts. Build the model with --target-type numeric for a "
+                    "smoothed mean, or with --target-type classes to count each."
                 )
         self.classes = sorted_classes([*self.classes, *found])
 
@@ -105,18 +133,3 @@ def settle_classes(model: TableFeaturizer, known: Sequence[Any] = ()) -> None:
     if counter and counter._table.classes and not any(isinstance(label, str) for label in known):
         counter._table.classes = typed_classes(counter._table.classes)
         counter._adopt(counter._inputs, counter._table, counter._stripped)
-
-
-def label_numbers(labels: pa.Array, classes: Sequence[Any]) -> Array:
-    """Labels for svmlight: themselves if they are numbers, and otherwise their class's place."""
-    encoded = labels.dictionary_encode()
-    distinct = encoded.dictionary.to_pylist()
-    try:
-        numbers = np.array([float(label) for label in [*distinct, *classes]])
-    except (TypeError, ValueError):
-        if not classes:
-            raise ValueError(
-                "svmlight needs numeric labels, and this model has no classes to number them by."
-            ) from None
-        numbers = positions(distinct, classes)
-    return numbers[encoded.indices.to_numpy()]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from sklearn.base import clone
 
 from countwise.categorical import CountFeaturizer
 from countwise.cli._console import counted, say
@@ -26,7 +27,8 @@ def as_table(model: Any, text_column: str | None = None) -> TableFeaturizer:
     if text_column is not None:
         raise ValueError("This model knows its columns, so leave out --text.")
     if isinstance(model, CountFeaturizer):
-        table = TableFeaturizer(categorical=[s[0] for s in model._table.sources if len(s) == 1])
+        columns = [source[0] for source in model._table.sources if len(source) == 1]
+        table = TableFeaturizer(categorical=columns, counter=clone(model))
         table.vectorizers_, table.counter_ = {}, model
         return table
     if not isinstance(model, TableFeaturizer):
@@ -75,13 +77,20 @@ def contents(table: TableFeaturizer) -> list[str]:
 
 
 def save(model: Any, table: TableFeaturizer, path: Path) -> None:
-    lines = contents(table)  # a text column without terms fails here, before anything is written
+    """Refuse a model that could not give features. One class is fine: more may come."""
+    lines, counter = contents(table), table.counter_  # fails for a text column without terms
+    if counter is not None and len(counter._table.classes or ()) != 1:
+        counter._describer()
     model.save(path)
     say("\n  ".join([f"Saved {path}", *lines]))
+    if counter is not None and len(counter._table.classes or ()) == 1:
+        say("Note: features need two classes, so this model needs an update or a merge first.")
 
 
 def check_destination(output: Path, inputs: Iterable[Path]) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input."""
+    if str(output) == "-":
+        raise ValueError("Only features can go to standard output. Name a file.")
     if not output.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "No such folder", str(output.parent))
     if output.is_dir():
@@ -95,8 +104,10 @@ def check_destination(output: Path, inputs: Iterable[Path]) -> None:
 
 
 @contextmanager
-def locked(model: Path) -> Iterator[None]:
+def locked(model: Path, *inputs: Path) -> Iterator[None]:
     """Keep other commands from writing this model file between our reading and writing it."""
+    for path in inputs:
+        path.stat()  # a mistyped name leaves no lock file behind
     check_destination(model, [])
     target = model.resolve()
     if target.exists() and not target.is_file():  # a pipe or device holds nothing to lose

@@ -4,6 +4,8 @@ Each group is a dataclass whose fields are flags. A command takes the group as o
 Flags that are left out are None, so that the defaults live in the library alone.
 """
 
+# ruff: noqa: RUF009  (`flag` returns a dataclass field)
+
 import functools
 import inspect
 from collections.abc import Callable
@@ -13,18 +15,25 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from countwise.cli._console import announce_compiling
+from countwise.cli._console import messages
 from countwise.files.options import FORMATS, OUTPUT_FORMATS
+
+
+def output_flag(help: str) -> Any:
+    return Option("-o", "--output", metavar="FILE", help=help)
+
+
+def factor_flag(help: str) -> Any:
+    return Option(min=0, metavar="FACTOR", help=f"{help} Default: 1.")
+
 
 Data = Annotated[
     list[str],
-    Argument(help="CSV, TSV, Parquet, JSON Lines or Excel files, or globs.", show_default=False),
+    Argument(metavar="DATA...", help="CSV, TSV, Parquet, JSON Lines or Excel files, or globs."),
 ]
-Model = Annotated[Path, Argument(help="A model file.", show_default=False)]
-NewModel = Annotated[Path, Option("-o", "--output", help="The model file to write.")]
-OtherModel = Annotated[
-    Path | None, Option("-o", "--output", help="Write here and leave MODEL as it is.")
-]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+NewModel = Annotated[Path, output_flag("The model file to write.")]
+OtherModel = Annotated[Path | None, output_flag("Write here and leave MODEL as it is.")]
 TextOfVectorizer = Annotated[
     str | None,
     Option("--text", metavar="COLUMN", help="The text column, if MODEL is a bare vectorizer."),
@@ -32,11 +41,14 @@ TextOfVectorizer = Annotated[
 
 
 def flag(help: str, *names: str, metavar: str | None = None) -> Any:
-    return field(default=None, metadata={"option": Option(*names, help=help, metavar=metavar)})
+    option = functools.partial(Option, *names, help=help, metavar=metavar)
+    return field(default=None, metadata={"option": option})
 
 
 @dataclass
 class Columns:
+    heading = "Columns"
+
     text: list[str] | None = flag("A column of text. Repeatable.", metavar="COLUMN")
     categorical: list[str] | None = flag("A column of categories. Repeatable.", metavar="COLUMN")
     label: str | None = flag("The column to predict; categories need it.", metavar="COLUMN")
@@ -45,15 +57,23 @@ class Columns:
 
 @dataclass
 class TextFlags:
-    vectorizer: Literal["tfidf", "count", "hashing"] | None = flag("Default: tfidf.")
-    analyzer: Literal["word", "char", "char_wb"] | None = flag("What terms are. Default: word.")
+    heading = "Text"
+
+    vectorizer: Literal["tfidf", "count", "hashing"] | None = flag(
+        "How terms are weighed. Default: tfidf.", metavar="tfidf|count|hashing"
+    )
+    analyzer: Literal["word", "char", "char_wb"] | None = flag(
+        "What terms are. Default: word.", metavar="word|char|char_wb"
+    )
     ngram_range: tuple[int, int] | None = flag("Sizes of terms. Default: 1 1.", metavar="MIN MAX")
     min_df: str | None = flag("Drop terms in fewer rows: 5, or a share, 0.01.", metavar="N")
     max_df: str | None = flag("Drop terms in more rows: 500, or a share, 0.9.", metavar="N")
-    max_features: int | None = flag("Keep this many terms, the most frequent.")
-    n_features: int | None = flag("The columns of --vectorizer hashing. Default: 1048576.")
-    stop_words: Literal["english"] | None = flag("Leave out common words.")
-    strip_accents: Literal["ascii", "unicode"] | None = flag("Remove accents.")
+    max_features: int | None = flag("Keep this many terms, the most frequent.", metavar="N")
+    n_features: int | None = flag("Features when hashing. Default: 1048576.", metavar="N")
+    stop_words: Literal["english"] | None = flag("Leave out common words.", metavar="english")
+    strip_accents: Literal["ascii", "unicode"] | None = flag(
+        "Remove accents.", metavar="ascii|unicode"
+    )
     keep_case: bool | None = flag("Do not lower-case the text.", "--keep-case")
     whole_words: bool | None = flag("Do not cut words at combining marks.", "--whole-words")
     sublinear_tf: bool | None = flag("Weigh a count as 1 + ln(count).", "--sublinear-tf")
@@ -61,39 +81,55 @@ class TextFlags:
 
 @dataclass
 class CountFlags:
-    """What cannot be changed without a recount."""
+    heading = "Counting categories (a change needs a recount)"
 
     cross: list[str] | None = flag("Also count these columns together. Repeatable.", metavar="A,B")
     all_pairs: bool | None = flag("Cross every pair of categorical columns.", "--all-pairs")
     classes: list[str] | None = flag("Declare a class. Repeatable.", "--class", metavar="LABEL")
-    target_type: Literal["classes", "numeric"] | None = flag("What a label of numbers means.")
-    table: Literal["exact", "sketch"] | None = flag("A sketch has a fixed size. Default: exact.")
-    sketch_depth: int | None = flag("The rows of the sketch. Default: 4.")
+    target_type: Literal["classes", "numeric"] | None = flag(
+        "What a label of numbers means.", metavar="classes|numeric"
+    )
+    table: Literal["exact", "sketch"] | None = flag(
+        "A sketch has a fixed size. Default: exact.", metavar="exact|sketch"
+    )
+    sketch_depth: int | None = flag("The rows of the sketch. Default: 4.", metavar="N")
     sketch_bits: int | None = flag("Each row has 2**BITS cells. Default: 20.", metavar="BITS")
 
 
 @dataclass
 class FormulaFlags:
-    """How counts become features."""
+    heading = "From counts to features (modify can change these)"
 
     features: str | None = flag(
         "Some of counts, log_odds, backoff, total, rate. Default: the first three.", metavar="A,B"
     )
-    prior: str | None = flag("empirical (the default), uniform, or shares such as 0.9,0.1.")
-    prior_coefficient: float | None = flag("How many rows the prior is worth. Default: 1.")
-    garbage_bin_threshold: float | None = flag("Pool values with fewer rows. Default: 0.")
-    noise_scale: float | None = flag("Laplace noise on the counts of training rows. Default: 0.")
+    prior: str | None = flag(
+        "empirical (the default), uniform, or shares such as 0.9,0.1.", metavar="PRIOR"
+    )
+    prior_coefficient: float | None = flag("The prior's worth in rows. Default: 1.", metavar="ROWS")
+    garbage_bin_threshold: float | None = flag(
+        "Pool values with fewer rows. Default: 0.", metavar="ROWS"
+    )
+    noise_scale: float | None = flag(
+        "Laplace noise on the counts of training rows. Default: 0.", metavar="SCALE"
+    )
     studio: bool | None = flag("Azure ML Studio's threshold 10 and coefficient 42.", "--studio")
 
 
 @dataclass
 class ReadFlags:
-    format: str | None = flag(f"{', '.join(FORMATS)}. Default: by the file's name.")
-    encoding: str | None = flag("Such as utf-16 or cp1252. Default: utf-8.")
-    delimiter: str | None = flag("The separator, such as ';' or tab. Default: from the header.")
-    decimal: str | None = flag("The decimal mark, '.' or ','. Default: '.'.")
-    header_row: int | None = flag("The row of the column names, if not found by itself.")
-    sheet: str | None = flag("The sheet of a workbook.")
+    heading = "Reading files"
+
+    format: str | None = flag(f"{', '.join(FORMATS)}. Default: by the file's name.", metavar="NAME")
+    encoding: str | None = flag("Such as utf-16 or cp1252. Default: utf-8.", metavar="NAME")
+    delimiter: str | None = flag(
+        "The separator, such as ';' or tab. Default: from the header.", metavar="CHAR"
+    )
+    decimal: str | None = flag("The decimal mark, '.' or ','. Default: '.'.", metavar="CHAR")
+    header_row: int | None = flag(
+        "The row of the column names, if not found by itself.", metavar="N"
+    )
+    sheet: str | None = flag("The sheet of a workbook, by name or number.", metavar="NAME")
     lowercase_labels: bool | None = flag("Read Yes and yes as one class.", "--lowercase-labels")
 
 
@@ -102,7 +138,9 @@ class OutputFlags:
     ids: list[str] | None = flag(
         "Copy a column to the output. Repeatable.", "--id", metavar="COLUMN"
     )
-    output_format: str | None = flag(f"{', '.join(OUTPUT_FORMATS)}. Default: by the file's name.")
+    output_format: str | None = flag(
+        f"{', '.join(OUTPUT_FORMATS)}. Default: by the file's name.", metavar="NAME"
+    )
 
 
 def given(group: Any) -> dict[str, Any]:
@@ -118,13 +156,13 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
         if not (isinstance(group, type) and is_dataclass(group)):
             parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
             continue
-        groups[name] = group
+        groups[name], heading = group, getattr(group, "heading", None)
         parameters += [
             inspect.Parameter(
                 item.name,
                 parameter.KEYWORD_ONLY,
                 default=None,
-                annotation=Annotated[item.type, item.metadata["option"]],
+                annotation=Annotated[item.type, item.metadata["option"](rich_help_panel=heading)],
             )
             for item in fields(group)
         ]
@@ -135,8 +173,8 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
             name: group(*(flags.pop(item.name) for item in fields(group)))
             for name, group in groups.items()
         }
-        announce_compiling()
-        command(**flags, **made)
+        with messages():
+            command(**flags, **made)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

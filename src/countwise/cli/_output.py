@@ -1,11 +1,16 @@
 """Writing the features of a command to a file."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+from scipy.sparse import csr_matrix
+
 from countwise.cli._console import counted, say
-from countwise.cli._feeding import Batch, Column, label_numbers
+from countwise.cli._feeding import Batch, Column
+from countwise.cli._labels import numbering
 from countwise.cli._models import check_destination
 from countwise.cli._options import OutputFlags
 from countwise.files.reading import DataFiles
@@ -19,39 +24,43 @@ class Output:
     def __init__(
         self, path: Path, flags: OutputFlags, files: DataFiles, *models: Path | None
     ) -> None:
-        self._path = path
+        self._path, self._files = path, files
         self._ids: list[Column] = [(name, "id") for name in files.real_names(flags.ids or [])]
-        self.format = check_output(path, flags.output_format, flags.ids or [])
-        check_destination(path, [*files.paths, *filter(None, models)])
-        self.label: Column | None = None
+        self._format = check_output(path, flags.output_format, flags.ids or [])
+        if str(path) != "-":
+            check_destination(path, [*files.paths, *filter(None, models)])
+        self._label: Column | None = None
 
-    def include_label(self, model: TableFeaturizer, numeric: bool) -> None:
+    def include_label(self, model: TableFeaturizer) -> None:
         """An svmlight file starts each row with its label."""
-        if self.format == "svmlight" and model.label is not None:
-            self.label = model.label, "number" if numeric else "label"
+        if self._format == "svmlight" and model.label is not None:
+            self._label = model.label, "label"
 
     @property
     def columns(self) -> list[Column]:
         """What is copied from the data."""
-        return [*self._ids, *filter(None, [self.label])]
+        return [*self._ids, *filter(None, [self._label])]
 
     def write(
         self,
         model: TableFeaturizer,
         batches: Iterable[Batch],
         describe: Callable[[Batch], Any],
-        classes: Sequence[Any],
     ) -> None:
         names = model.get_feature_names_out().tolist()
         n_counts = len(model.counter_.get_feature_names_out()) if model.counter_ else 0
+        number = numbering(model, self._files) if self._label else None
         pieces = (
             (
                 describe(batch),
                 {column[0]: batch.extras[column] for column in self._ids},
-                label_numbers(batch.extras[self.label], classes) if self.label else None,
+                number(batch.extras[self._label]) if number and self._label else None,
             )
             for batch in batches
         )
-        rows = write_features(self._path, names, pieces, self.format, len(names) - n_counts)
+        no_ids = {name: pa.array([], pa.string()) for name, _ in self._ids}
+        first = next(pieces, (csr_matrix((0, len(names))), no_ids, None))
+        n_terms = len(names) - n_counts
+        rows = write_features(self._path, names, chain([first], pieces), self._format, n_terms)
         if str(self._path) != "-":
             say(f"Wrote {counted(rows, 'row')} of {counted(len(names), 'feature')} to {self._path}")

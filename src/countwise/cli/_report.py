@@ -98,8 +98,8 @@ def _coverage(columns: list[Column], threshold: float) -> Iterator[Html]:
     rule = f"holds values with a count below {threshold:g}" if threshold else "is off (threshold 0)"
     yield tag(
         "p",
-        f"The garbage bin {rule}. The share of rows whose value occurs once is also about the share "
-        "of new rows that will bring an unseen value.",
+        f"The garbage bin {rule}. The share of rows whose value occurs once is also about the "
+        "share of new rows that will bring an unseen value.",
     )
     lines = [
         (value(c.name), *(bar(share, f"{share:.1%}") for share in (c.bin_share, c.once_share)))

@@ -4,10 +4,10 @@ import csv
 from collections.abc import Iterable
 from typing import Any
 
-from typer import BadParameter
-
 from countwise.categorical import CountFeaturizer
+from countwise.cli._console import Misuse
 from countwise.cli._options import Columns, CountFlags, FormulaFlags, TextFlags, given
+from countwise.core.names import listing
 from countwise.files.reading import DataFiles
 from countwise.table import TableFeaturizer
 from countwise.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
@@ -22,9 +22,11 @@ def new_model(
     crosses = [[name.strip() for name in next(csv.reader([c]), [])] for c in counts.cross or ()]
     has_counts = bool(columns.categorical or crosses)
     if not (columns.text or has_counts):
-        raise BadParameter(f"name a column with --text or --categorical. There are {files.names}.")
+        raise Misuse(f"Name a column with --text or --categorical: {listing(files.names)}.")
     if has_counts and columns.label is None:
-        raise BadParameter("categories are counted for each class, so they need --label.")
+        raise Misuse("Categories are counted for each class, so they need --label.")
+    if counts.all_pairs and not crosses and len(columns.categorical or ()) < 2:
+        raise Misuse("--all-pairs needs at least two --categorical columns.")
     if not columns.text:
         _refuse(given(text), "needs a --text column")
     if not has_counts:
@@ -48,9 +50,7 @@ def new_model(
 
 def _refuse(names: Iterable[str], reason: str) -> None:
     for name in names:
-        raise BadParameter(
-            f"--{'class' if name == 'classes' else name.replace('_', '-')} {reason}."
-        )
+        raise Misuse(f"--{'class' if name == 'classes' else name.replace('_', '-')} {reason}.")
 
 
 def _vectorizer(flags: TextFlags) -> Any:
@@ -72,7 +72,7 @@ def _vectorizer(flags: TextFlags) -> Any:
 def _counter(counts: CountFlags, formula: FormulaFlags, crosses: list[Any]) -> CountFeaturizer:
     params = given(counts)
     if params.pop("cross", None) and counts.all_pairs:
-        raise BadParameter("pass --cross or --all-pairs, not both.")
+        raise Misuse("Pass --cross or --all-pairs, not both.")
     params["crosses"] = 2 if params.pop("all_pairs", False) else crosses or None
     if counts.table != "sketch":
         _refuse(sorted(params.keys() & {"sketch_depth", "sketch_bits"}), "needs --table sketch")
@@ -98,4 +98,4 @@ def _number(name: str, text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise BadParameter(f"{text!r} in --{name.replace('_', '-')} is not a number.") from None
+        raise Misuse(f"{text!r} in --{name.replace('_', '-')} is not a number.") from None

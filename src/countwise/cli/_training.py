@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from countwise.batches import TwoPasses
-from countwise.categorical._targets import sorted_classes
 from countwise.categorical.folded import ids_of
 from countwise.cli._console import say
 from countwise.cli._feeding import Batch, Column, Feed, settle_classes
@@ -21,22 +20,24 @@ def by_folds(
 ) -> TableFeaturizer:
     groups: Column | None = None if group is None else (group, "key")
     feed = Feed(files, template, True, [*output.columns, *filter(None, [groups])])
-    passes, classes = TwoPasses(template), list[Any]()
+    passes = TwoPasses(template)
 
     def fold_ids(batch: Batch) -> Array:
         return batch.row_numbers if groups is None else ids_of(batch.extras[groups])
 
     for batch in feed.batches("Counting"):
         passes.count(batch.columns, fold_ids(batch))
-        if passes.folded is None and output.label is not None:  # no counter notes the classes
-            classes = sorted_classes([*classes, *batch.extras[output.label].unique().to_pylist()])
+    if group and passes.folded and np.count_nonzero(passes.folded.counter._table.totals[:, -1]) < 2:
+        raise ValueError(
+            f"The values of {group!r} all fall in one fold, which leaves no rows to learn from. "
+            "Pass --group a column with more values."
+        )
     model = passes.fitted()
     settle_classes(model)
     output.write(
         model,
         feed.batches("Writing"),
         lambda batch: passes.describe(batch.columns, fold_ids(batch), batch.row_numbers),
-        classes or feed.classes,
     )
     return model
 
@@ -49,7 +50,7 @@ def by_time(model: TableFeaturizer, files: DataFiles, output: Output, time: str)
     columns = {name: _joined([b.columns[name] for b in batches]) for name in batches[0].columns}
     features = model.fit_transform(columns, times=_joined([b.extras[times] for b in batches]))
     settle_classes(model)
-    output.write(model, batches, lambda batch: features[batch.row_numbers], feed.classes)
+    output.write(model, batches, lambda batch: features[batch.row_numbers])
     return model
 
 

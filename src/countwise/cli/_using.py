@@ -1,12 +1,20 @@
 """The commands that read a model and leave it as it is: transform, explain and report."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from countwise.cli._console import say
-from countwise.cli._options import Data, Model, OutputFlags, ReadFlags, TextOfVectorizer
+from countwise.cli._options import (
+    Data,
+    Model,
+    OutputFlags,
+    ReadFlags,
+    TextOfVectorizer,
+    output_flag,
+)
 
 
 def transform(
@@ -14,8 +22,7 @@ def transform(
     data: Data,
     *,
     output: Annotated[
-        Path,
-        Option("-o", "--output", help="A .npz, .parquet, .csv or .svmlight file; - for stdout."),
+        Path, output_flag("A .npz, .parquet, .csv or .svm file. Default: CSV on stdout.")
     ] = Path("-"),
     writing: OutputFlags,
     text: TextOfVectorizer = None,
@@ -37,20 +44,20 @@ def transform(
     files = _feeding.open_files(data, reading)
     destination = _output.Output(output, writing, files, model)
     if table.label and _feeding.has_column(files, table.label):
-        destination.include_label(table, bool(table.counter_ and not table.counter_._table.classes))
+        destination.include_label(table)
     feed = _feeding.Feed(files, table, False, destination.columns)
     batches = feed.batches("Writing")
-    destination.write(table, batches, lambda batch: table.transform(batch.columns), feed.classes)
+    destination.write(table, batches, lambda batch: table.transform(batch.columns))
 
 
 def explain(
     model: Model,
     values: Annotated[
         list[str] | None,
-        Argument(metavar="[COLUMN=VALUE]...", help="Values to work through.", show_default=False),
+        Argument(metavar="[COLUMN=VALUE]...", help="Values to work through."),
     ] = None,
 ) -> None:
-    """Show what a model holds, or how it arrives at the features of some values.
+    """Show what a model holds, or how it treats some values.
 
     \b
     Examples:
@@ -62,12 +69,13 @@ def explain(
 
     table = _models.any_as_table(load(model))
     sections = _explaining.of_values(table, values) if values else _explaining.of_model(table)
-    print("\n\n".join(sections))
+    encoding = sys.stdout.encoding
+    print("\n\n".join(sections).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def report(
     model: Model,
-    output: Annotated[Path, Option("-o", "--output", help="The HTML file to write.")],
+    output: Annotated[Path, output_flag("The HTML file to write.")],
 ) -> None:
     """Write one self-contained web page about a model.
 

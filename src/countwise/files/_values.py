@@ -40,6 +40,20 @@ def to_keys(cells: Cells) -> pa.Array:
     return keys
 
 
+def to_exact_keys(cells: Cells) -> pa.Array:
+    """Keys for a model in which spaces count: a padded cell, or an empty text, stays as it is."""
+    keys, values = to_keys(cells), cells.values
+    if not is_string(values.type):
+        return keys
+    padded = pc.not_equal(pc.utf8_trim_whitespace(values), values)
+    if padded.true_count:
+        cells.source.notes.append(
+            f"{cells.source.path}: column {cells.name!r} has cells with spaces around them, which "
+            "were kept because the model was fitted without strip=True."
+        )
+    return pc.if_else(padded, values, pc.coalesce(keys, values))
+
+
 def to_ids(cells: Cells) -> pa.Array:
     """Ids as strings, without the padding around them."""
     return trimmed(to_text(cells)).cast(pa.string())
@@ -124,6 +138,14 @@ def to_numbers(cells: Cells) -> pa.Array:
     if index is not None:
         raise cells.error(index, f"{cells.shown(index)} is not a finite number.")
     return numbers
+
+
+def to_weights(cells: Cells) -> pa.Array:
+    weights = to_numbers(cells)
+    index = first_true(pc.less(weights, 0))
+    if index is not None:
+        raise cells.error(index, f"{cells.shown(index)} is negative. It must be 0 or more.")
+    return weights
 
 
 def _parsed(cells: Cells, strings: pa.Array) -> pa.Array:

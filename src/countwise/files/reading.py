@@ -20,10 +20,18 @@ from countwise.files._lines import is_gzip
 from countwise.files._parquet import Parquet
 from countwise.files._source import Cells, Piece, Source, is_string
 from countwise.files._times import Times
-from countwise.files._values import Labels, to_ids, to_keys, to_numbers, to_text
+from countwise.files._values import (
+    Labels,
+    to_exact_keys,
+    to_ids,
+    to_keys,
+    to_numbers,
+    to_text,
+    to_weights,
+)
 from countwise.files.options import FORMATS, ReadOptions
 
-Role = Literal["text", "key", "label", "number", "time", "id"]
+Role = Literal["text", "key", "exact key", "label", "number", "weight", "time", "id"]
 
 _READERS: dict[str, type[Source]] = {
     "csv": Delimited,
@@ -77,6 +85,9 @@ class DataFiles:
             self._wanted -= frozenset(names)
             raise
 
+    def is_parquet(self, path: Path) -> bool:
+        return self._readers[path] is Parquet
+
     def rows_hint(self) -> int | None:
         """About how many rows the files hold, or None if only reading them can tell."""
         hints = [self._open(path).rows_hint() for path in self.paths]
@@ -87,8 +98,8 @@ class DataFiles:
     ) -> Iterator[list[pa.Array]]:
         """Yield one array per column, for the next rows of one file. No batch is empty.
 
-        Labels, numbers and times are never missing. `known_labels` are a model's classes, whose
-        spelling the labels must share. Every file's header is checked before this returns.
+        Labels, numbers, weights and times are never missing. `known_labels` are a model's classes,
+        whose spelling the labels must share. Every file's header is checked before this returns.
         """
         if not columns:
             raise ValueError("Name at least one column to read.")
@@ -175,8 +186,10 @@ def _converter(
     converters: dict[Role, Callable[[Cells], pa.Array]] = {
         "text": to_text,
         "key": to_keys,
+        "exact key": to_exact_keys,
         "label": Labels(known_labels),
         "number": to_numbers,
+        "weight": to_weights,
         "time": Times(),
         # An id becomes one column of the output, so it needs one type in all files.
         "id": to_ids if len(types) > 1 or any(map(is_string, types)) else attrgetter("values"),
