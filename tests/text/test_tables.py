@@ -201,8 +201,8 @@ def test_threads_and_block_sizes_change_no_bit(vectorizer, monkeypatch):
     documents = random_corpus(3, 200) + plain_corpus(3, 200)
     expected = clone(vectorizer).set_params(n_jobs=1).fit_transform(documents)
     for n_jobs, size in [(1, 50), (2, 300), (5, 2000)]:
-        monkeypatch.setattr(_analysis, "_WORD_BLOCK_BYTES", size)
-        monkeypatch.setattr(_analysis, "_CHAR_BLOCK_BYTES", size)
+        monkeypatch.setattr(_analysis, "_WORD_BLOCK_SIZE", size)
+        monkeypatch.setattr(_analysis, "_CHAR_BLOCK_SIZE", size)
         other = clone(vectorizer).set_params(n_jobs=n_jobs)
         assert_same_bits(other.fit_transform(documents), expected)
         assert_same_bits(other.fit(documents).transform(documents), expected)

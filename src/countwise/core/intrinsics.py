@@ -4,6 +4,7 @@ They are plain LLVM, so they compile for any processor. A "word" is eight bytes 
 first byte lowest. With NUMBA_BOUNDSCHECK=1 the wide loads and stores are checked like any index.
 """
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -14,9 +15,9 @@ from numba.extending import intrinsic
 _I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, kind: Any, size: int) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, args: Any, kind: Any, size: int) -> Any:
     """`&array[index]` for the first two arguments, as a pointer to `size` items seen as `kind`."""
-    array = context.make_array(signature.args[0])(context, builder, args[0])
+    array = context.make_array(array_type)(context, builder, args[0])
     if config.BOUNDSCHECK:
         for index in (args[1], builder.add(args[1], _I64(size - 1))):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
@@ -33,7 +34,7 @@ def load_word(_: Any, data: Any, at: Any) -> Any:
     """The bytes `data[at : at + 8]` as a word."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args, _I64, 8), align=1)
+        return builder.load(_address(context, builder, signature.args[0], args, _I64, 8), align=1)
 
     return types.int64(data, types.int64), emit
 
@@ -43,35 +44,45 @@ def store_word(_: Any, data: Any, at: Any, word: Any) -> Any:
     """Write a word to the bytes `data[at : at + 8]`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args, _I64, 8), align=1)
+        builder.store(
+            args[2], _address(context, builder, signature.args[0], args, _I64, 8), align=1
+        )
 
     return types.void(data, types.int64, types.int64), emit
+
+
+def _compare_bytes(operator: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = ir.VectorType(_I8, 64)
+    chunk = builder.load(_address(context, builder, signature.args[0], args, vector, 64), align=1)
+    results = builder.icmp_unsigned(operator, chunk, _repeat(builder, args[2], vector))
+    return builder.bitcast(results, _I64)
 
 
 @intrinsic
 def bytes_other_than(_: Any, data: Any, at: Any, byte: Any) -> Any:
     """A mask whose bit i says that `data[at + i] != byte`, for 64 bytes."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(_I8, 64)
-        chunk = builder.load(_address(context, builder, signature, args, vector, 64), align=1)
-        other = builder.icmp_unsigned("!=", chunk, _repeat(builder, args[2], vector))
-        return builder.bitcast(other, _I64)
-
-    return types.int64(data, types.int64, types.uint8), emit
+    return types.int64(data, types.int64, types.uint8), partial(_compare_bytes, "!=")
 
 
 @intrinsic
-def count_below(_: Any, values: Any, at: Any, limit: Any) -> Any:
-    """How many of the 32 int32 values from `values[at]` on are less than `limit`."""
+def bytes_above(_: Any, data: Any, at: Any, byte: Any) -> Any:
+    """A mask whose bit i says that `data[at + i] > byte`, for 64 bytes."""
+    return types.int64(data, types.int64, types.uint8), partial(_compare_bytes, ">")
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(_I32, 32)
-        chunk = builder.load(_address(context, builder, signature, args, vector, 32), align=4)
-        below = builder.icmp_signed("<", chunk, _repeat(builder, args[2], vector))
-        return builder.zext(builder.ctpop(builder.bitcast(below, _I32)), _I64)
 
-    return types.int64(values, types.int64, types.int32), emit
+@intrinsic
+def store_narrowed(_: Any, data: Any, at: Any, values: Any, start: Any) -> Any:
+    """`data[at : at + 64] = minimum(values[start : start + 64], 255)`, from uint32 to bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        wide, narrow = ir.VectorType(_I32, 64), ir.VectorType(_I8, 64)
+        source = _address(context, builder, signature.args[2], args[2:], wide, 64)
+        chunk, top = builder.load(source, align=4), wide([255] * 64)
+        capped = builder.select(builder.icmp_unsigned("<", chunk, top), chunk, top)
+        target = _address(context, builder, signature.args[0], args, narrow, 64)
+        builder.store(builder.trunc(capped, narrow), target, align=1)
+
+    return types.void(data, types.int64, values, types.int64), emit
 
 
 @intrinsic
@@ -94,6 +105,16 @@ def trailing_zeros(_: Any, word: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    """The number of set bits."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
 
     return types.int64(types.int64), emit
 

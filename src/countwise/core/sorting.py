@@ -2,24 +2,24 @@
 
 UTF-8 sorts by bytes as Python strings do by code points, so this is also alphabetical order.
 
-It is a radix sort from the first byte on. Each key carries a word with its next seven bytes, so
-the keys themselves are read once per seven bytes of shared prefix. Unsorted runs wait on a stack.
+It is a radix sort from the first byte on. Each key carries two words with its next 14 bytes, so the
+keys themselves are read once per 14 bytes of shared prefix. Unsorted runs wait on a stack.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from countwise.core.arrays import Array
 from countwise.core.intrinsics import bit_length, reverse_bytes
-from countwise.core.jit import kernel, step
+from countwise.core.jit import at, kernel, step
 from countwise.core.strings import Spans, word_pair
 from countwise.core.threads import map_threads
 
 _BYTES_PER_WORD = 7
 _SHORT_RUN = 24
 _WORTH_THREADS = 30_000
-_ITEM = np.dtype([("word", "u8"), ("key", "i8")], align=True)
+_ITEM = np.dtype([("word", "u8"), ("next_word", "u8"), ("key", "i8")], align=True)
 
 
 class _Work(NamedTuple):
@@ -55,19 +55,31 @@ def sorted_order(keys: Spans, n_threads: int = 1) -> Array:
 
 
 @step
-def _load_words(keys: Spans, items: Array, low: int, high: int, depth: int) -> None:
-    """Seven bytes from `depth` on, then the length left, which puts "a" before "a\\0"."""
+def _word(data: Array, start: int, end: int) -> int:
+    """Seven bytes, then the length left, which puts "a" before "a\\0"."""
+    word, _ = word_pair(data, start, min(end, start + _BYTES_PER_WORD))
+    return reverse_bytes(word) | min(end - start, _BYTES_PER_WORD + 1)
+
+
+@step
+def _advance(keys: Spans, items: Array, low: int, high: int, depth: int) -> None:
+    """Give each item its word at this depth."""
+    if depth % (2 * _BYTES_PER_WORD):
+        for i in range(low, high):
+            items[at(i)].word = items[at(i)].next_word
+        return
     for i in range(low, high):
-        start, end = keys.starts[items[i].key] + depth, keys.ends[items[i].key]
-        word, _ = word_pair(keys.data, start, min(end, start + _BYTES_PER_WORD))
-        items[i].word = reverse_bytes(word) | min(end - start, _BYTES_PER_WORD + 1)
+        item = items[at(i)]
+        start, end = keys.starts[at(item.key)] + depth, keys.ends[at(item.key)]
+        item.word = _word(keys.data, start, end)
+        item.next_word = _word(keys.data, min(start + _BYTES_PER_WORD, end), end)
 
 
 @step
 def _differing_bits(items: Array, low: int, high: int) -> int:
     bits = 0
     for i in range(low + 1, high):
-        bits |= np.int64(items[i].word ^ items[low].word)
+        bits |= np.int64(items[at(i)].word ^ items[at(low)].word)
     return bits
 
 
@@ -80,15 +92,18 @@ def _push(stack: Array, waiting: int, low: int, high: int, depth: int) -> int:
 
 
 @step
-def _split_by_insertion(work: _Work, waiting: int, low: int, high: int, depth: int) -> int:
-    """Sort a short run by its words, and queue the runs that tie."""
-    items = work.items
-    for i in range(low + 1, high):
-        word, key = items[i].word, items[i].key
-        while i > low and items[i - 1].word > word:
-            items[i] = items[i - 1]
-            i -= 1
-        items[i].word, items[i].key = word, key
+def _split_by_rank(work: _Work, waiting: int, low: int, high: int, depth: int) -> int:
+    """Sort a short run by counting the words before each, and queue the runs that tie."""
+    items, spare = work.items, work.spare
+    for i in range(low, high):
+        spare[at(i)] = items[at(i)]
+    for i in range(low, high):
+        rank, word = low, spare[at(i)].word
+        for j in range(low, i):
+            rank += spare[at(j)].word <= word
+        for j in range(i, high):
+            rank += spare[at(j)].word < word
+        items[at(rank)] = spare[at(i)]
     for i in range(low + 1, high + 1):
         if i == high or items[i].word != items[low].word:
             waiting = _push(work.stack, waiting, low, i, depth)
@@ -97,23 +112,31 @@ def _split_by_insertion(work: _Work, waiting: int, low: int, high: int, depth: i
 
 
 @step
+def _byte(word: Any, shift: int) -> Any:
+    return np.int64(word) >> shift & 255
+
+
+@step
 def _split_by_byte(work: _Work, waiting: int, low: int, high: int, depth: int, shift: int) -> int:
     """Deal a run into 256 buckets by one byte of its words, and queue the buckets."""
     items, spare, edges = work.items, work.spare, work.edges
     for byte in range(256):
         edges[byte] = 0
+    least, most = 255, 0
     for i in range(low, high):
-        spare[i] = items[i]
-        edges[np.int64(items[i].word) >> shift & 255] += 1
+        spare[at(i)] = items[at(i)]
+        byte = _byte(items[at(i)].word, shift)
+        edges[at(byte)] += 1
+        least, most = min(least, byte), max(most, byte)
     edge = low
-    for byte in range(256):
-        size, edges[byte] = edges[byte], edge
+    for byte in range(least, most + 1):
+        size, edges[at(byte)] = edges[at(byte)], edge
         waiting = _push(work.stack, waiting, edge, edge + size, depth)
         edge += size
     for i in range(low, high):
-        byte = np.int64(spare[i].word) >> shift & 255
-        items[edges[byte]] = spare[i]
-        edges[byte] += 1
+        byte = _byte(spare[at(i)].word, shift)
+        items[at(edges[at(byte)])] = spare[at(i)]
+        edges[at(byte)] += 1
     return waiting
 
 
@@ -125,12 +148,12 @@ def _sort_runs(keys: Spans, work: _Work, waiting: int, most_rounds: int) -> int:
         low, high, depth = work.stack[waiting, 0], work.stack[waiting, 1], work.stack[waiting, 2]
         differing = _differing_bits(work.items, low, high)
         if differing == 0:
-            ended = depth >= 0 and np.int64(work.items[low].word) & 255 <= _BYTES_PER_WORD
+            ended = depth >= 0 and _byte(work.items[low].word, 0) <= _BYTES_PER_WORD
             if not ended:
-                _load_words(keys, work.items, low, high, depth + _BYTES_PER_WORD)
+                _advance(keys, work.items, low, high, depth + _BYTES_PER_WORD)
                 waiting = _push(work.stack, waiting, low, high, depth + _BYTES_PER_WORD)
         elif high - low <= _SHORT_RUN:
-            waiting = _split_by_insertion(work, waiting, low, high, depth)
+            waiting = _split_by_rank(work, waiting, low, high, depth)
         else:
             shift = (bit_length(differing) - 1) // 8 * 8
             waiting = _split_by_byte(work, waiting, low, high, depth, shift)

@@ -1,15 +1,14 @@
 """Running kernels on threads.
 
-A pool lives for one call, so nothing is left running when a process forks.
+Threads live for one call, so nothing is left running when a process forks.
 """
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
-from itertools import chain, islice
+from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
 import joblib
@@ -17,7 +16,7 @@ import joblib
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-_QUEUED_PER_THREAD = 4
+_WAITING_PER_HELPER = 3
 _usable_cores = cache(joblib.cpu_count)  # honours affinity masks and container quotas
 
 
@@ -40,23 +39,70 @@ def map_threads(
     """`[function(item) for item in items]`, on threads.
 
     Only the calling thread advances `items`, and only a little ahead of the work. It may therefore
-    be a stream larger than memory, or run user code that is not thread-safe.
+    be a stream larger than memory, or run user code that is not thread-safe. The calling thread is
+    one of the `n_threads`: it takes on a task whenever enough are waiting.
     """
-    items = iter(items)
-    head = list(islice(items, 2))
-    if n_threads == 1 or len(head) < 2:
-        return [function(item) for item in chain(head, items)]
-    results: list[_Result] = []
-    running: deque[Future[_Result]] = deque()
-    pool = ThreadPoolExecutor(n_threads, thread_name_prefix="countwise")
+    if n_threads == 1:
+        return [function(item) for item in items]
+    team = _Team(function)
     try:
-        for item in chain(head, items):
-            if len(running) == _QUEUED_PER_THREAD * n_threads:
-                results.append(running.popleft().result())
-            running.append(pool.submit(function, item))
-        return results + [future.result() for future in running]
+        for number, item in enumerate(items):
+            team.tasks.put((number, item))
+            if 0 < number < n_threads:
+                team.add_helper()
+            team.work_until(_WAITING_PER_HELPER * (n_threads - 1))
+            if team.errors:
+                break
+        team.work_until(0)
     finally:
-        pool.shutdown(cancel_futures=True)
+        team.dismiss()
+    if team.errors:
+        raise team.errors[min(team.errors)]
+    return [team.results[number] for number in range(len(team.results))]
+
+
+class _Team(Generic[_Item, _Result]):
+    """Numbered tasks, the threads that help with them, and what came of them."""
+
+    def __init__(self, function: Callable[[_Item], _Result]) -> None:
+        self.tasks: SimpleQueue[tuple[int, _Item] | None] = SimpleQueue()
+        self.results: dict[int, _Result] = {}
+        self.errors: dict[int, BaseException] = {}
+        self._function = function
+        self._helpers: list[threading.Thread] = []
+
+    def add_helper(self) -> None:
+        helper = threading.Thread(target=self._help, name="countwise", daemon=True)
+        helper.start()
+        self._helpers.append(helper)
+
+    def work_until(self, most_waiting: int) -> None:
+        with suppress(Empty):
+            while self.tasks.qsize() > most_waiting and not self.errors:
+                self._run(self.tasks.get_nowait(), Exception)
+
+    def dismiss(self) -> None:
+        """Drop the tasks that still wait, and see the others out."""
+        with suppress(Empty):
+            while True:
+                self.tasks.get_nowait()
+        for _ in self._helpers:
+            self.tasks.put(None)
+        for helper in self._helpers:
+            helper.join()
+
+    def _help(self) -> None:
+        while self._run(self.tasks.get(), BaseException):
+            pass
+
+    def _run(self, task: tuple[int, _Item] | None, caught: type[BaseException]) -> bool:
+        if task is not None:
+            number, item = task
+            try:
+                self.results[number] = self._function(item)
+            except caught as error:
+                self.errors[number] = error
+        return task is not None
 
 
 class PerThread(Generic[_Result]):

@@ -5,21 +5,43 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, TypeVar
 
-from countwise.core.arrays import Scratch
+from countwise.core.arrays import Array, Scratch
 from countwise.core.keytable import KeyTable
 from countwise.core.strings import Spans
 from countwise.core.threads import PerThread, map_threads
 from countwise.text import _tokens
+from countwise.text._codepoints import Texts, code_points
 from countwise.text._documents import Reading, text_blocks, token_blocks
 from countwise.text._folding import Folding
+from countwise.text._rows import Rows, RowStore
 from countwise.text._terms import pack_terms
 from countwise.text._tokens import Groups
-
-_Result = TypeVar("_Result")
+from countwise.text._wordcache import WordCache
 
 # Sized so that a block's terms stay in a core's own cache. Character n-grams are many per byte.
-_WORD_BLOCK_BYTES = 2**18
-_CHAR_BLOCK_BYTES = 2**16
+_WORD_BLOCK_SIZE = 2**18
+_CHAR_BLOCK_SIZE = 2**16
+
+_Block = Texts | Spans | Groups
+
+
+class Worker:
+    """What one thread does with terms: it gives each a code, and makes rows of the codes."""
+
+    def __init__(self) -> None:
+        self.scratch, self.store = Scratch(), RowStore()
+        self.word_cache: WordCache | None = None
+
+    def encode(self, terms: Spans) -> Array:
+        """An int32 for each term. A term gets the same one each time."""
+        raise NotImplementedError
+
+    def rows(self, codes: Array, bounds: Array) -> Rows:
+        """A block's rows, in room that `store` reserved. It may change `codes`."""
+        raise NotImplementedError
+
+
+_Worker = TypeVar("_Worker", bound=Worker)
 
 
 @lru_cache(maxsize=16)
@@ -39,40 +61,53 @@ class Analysis:
     pack: Callable[[list[Any]], Spans] = pack_terms
     marks_cut_words: bool = False  # found out on the way
 
-    def map(self, function: Callable[[Groups, Scratch], _Result], corpus: Any) -> list[_Result]:
-        """Call `function` with the terms of each block of documents, on threads."""
-        scratches = PerThread(Scratch)
+    def run(
+        self, make_worker: Callable[[], _Worker], corpus: Any, keep_rows: bool = True
+    ) -> tuple[list[_Worker], list[tuple[_Worker, Rows]]]:
+        """Share out the corpus. Returns the workers, and each block's rows with their maker."""
+        workers = PerThread(make_worker)
 
-        def work(block: Spans | Groups) -> _Result:
-            scratch = scratches.get()
-            return function(self._terms(block, scratch), scratch)
+        def work(block: _Block) -> tuple[_Worker, Rows] | None:
+            worker = workers.get()
+            rows = worker.rows(*self._codes(block, worker))
+            return (worker, worker.store.keep(rows)) if keep_rows else None
 
-        return map_threads(work, self._blocks(corpus), self.n_threads)
+        blocks = map_threads(work, self._blocks(corpus), self.n_threads)
+        return workers.all(), [block for block in blocks if block is not None]
 
-    def _blocks(self, corpus: Any) -> Iterator[Spans | Groups]:
+    def rows(self, make_worker: Callable[[], Worker], corpus: Any) -> list[Rows]:
+        return [rows for _, rows in self.run(make_worker, corpus)[1]]
+
+    def _blocks(self, corpus: Any) -> Iterator[_Block]:
         if self.folding is None:
             return token_blocks(corpus, self.reading, self.pack)
-        size = _WORD_BLOCK_BYTES if self.unit == "word" else _CHAR_BLOCK_BYTES
+        size = _CHAR_BLOCK_SIZE if self.unit == "char" else _WORD_BLOCK_SIZE
         return text_blocks(corpus, self.reading, size)
 
-    def _terms(self, block: Spans | Groups, scratch: Scratch) -> Groups:
+    def _codes(self, block: _Block, worker: Worker) -> tuple[Array, Array]:
+        """The codes of a block's terms, and their bounds by document."""
+        scratch = worker.scratch
         if isinstance(block, Groups):
-            return self._word_ngrams(block, scratch)
+            terms = self._word_ngrams(block, scratch)
+        elif self.unit == "word":
+            words = _tokens.words(self._folded(block, scratch), self.drop_single_letters, scratch)
+            terms = self._word_ngrams(words, scratch)
+        elif self.unit == "char":
+            text = _tokens.squeezed(self._folded(block, scratch), scratch)
+            characters = _tokens.characters(text, scratch)
+            terms = _tokens.ngrams(characters, *self.ngram_range, False, scratch)
+        else:
+            worker.word_cache = worker.word_cache or WordCache(self.ngram_range)
+            words = _tokens.words(self._folded(block, scratch), False, scratch)
+            return worker.word_cache.codes(words, worker.encode, scratch)
+        return worker.encode(terms.spans), terms.bounds
+
+    def _folded(self, block: Texts | Spans, scratch: Scratch) -> Spans:
         assert self.folding is not None
-        text, cut = self.folding(block, scratch)
-        if self.unit == "word":
-            if cut:
-                self.marks_cut_words = True
-            return self._word_ngrams(
-                _tokens.words(text, self.drop_single_letters, scratch), scratch
-            )
-        if self.unit == "char":
-            characters = _tokens.characters(_tokens.squeezed(text, scratch), 0, scratch)
-            return _tokens.ngrams(characters, *self.ngram_range, False, scratch)
-        words = _tokens.words(text, False, scratch)
-        characters = _tokens.characters(words.spans, 1, scratch)
-        grams = _tokens.ngrams(characters, *self.ngram_range, True, scratch)
-        return Groups(grams.spans, grams.bounds[words.bounds])
+        text, cut = self.folding(code_points(block, scratch), scratch)
+        if cut and self.unit == "word":
+            self.marks_cut_words = True
+        return text
 
     def _word_ngrams(self, tokens: Groups, scratch: Scratch) -> Groups:
         if self.stop_words is not None:

@@ -4,27 +4,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from countwise.core.arrays import Array, Scratch, with_room
+from countwise.core.arrays import Array, Scratch
 from countwise.core.threads import PerThread, map_threads
 from countwise.text._analysis import Analysis
-from countwise.text._rows import Rows, arrange, count_terms
+from countwise.text._rows import Rows, arrange, renumber
 from countwise.text._table import TermTable
-from countwise.text._tokens import Groups
-from countwise.text._vocabulary import Vocabulary
+from countwise.text._tally import Tallier
+from countwise.text._vocabulary import Finder, Vocabulary
 
 
-class _Counter:
-    """One thread's share of a corpus."""
+class _TallyingFinder(Finder):
+    def __init__(self, listed: Vocabulary) -> None:
+        super().__init__(listed)
+        self.table = TermTable(listed.terms)
 
-    def __init__(self) -> None:
-        self.table = TermTable()
-        self._tally = np.zeros(0, np.int32)
-
-    def count(self, terms: Groups, scratch: Scratch) -> Rows:
-        ids = self.table.terms.add(terms.spans, scratch)
-        self._tally = with_room(self._tally, len(self.table.terms))
-        self.table.n_documents += len(terms.bounds) - 1
-        return count_terms(ids, terms.bounds, self._tally, self.table.reserve(), scratch)
+    def rows(self, codes: Array, bounds: Array) -> Rows:
+        rows = super().rows(codes, bounds)
+        columns, counts = rows.columns[: rows.bounds[-1]], rows.counts[: rows.bounds[-1]]
+        np.add.at(self.table.document_counts, columns, 1.0)
+        np.add.at(self.table.occurrences, columns, counts.astype(np.float64))
+        self.table.n_documents += len(bounds) - 1
+        return rows
 
 
 class Counted(NamedTuple):
@@ -41,7 +41,8 @@ class Counted(NamedTuple):
         scratches = PerThread(Scratch)
 
         def work(i: int) -> None:
-            arrange(self.rows[i], column_maps[self.id_spaces[i]], len(vocabulary), scratches.get())
+            renumber(self.rows[i].columns, column_maps[self.id_spaces[i]])
+            arrange(self.rows[i], self.rows[i], len(vocabulary), scratches.get())
 
         map_threads(work, range(len(self.id_spaces)), n_threads)
         return self.rows
@@ -49,36 +50,20 @@ class Counted(NamedTuple):
 
 def count_listed(analysis: Analysis, listed: Vocabulary, corpus: Any, keep_rows: bool) -> Counted:
     """Count only the terms of a fixed vocabulary. The rows come out arranged."""
-    tables = PerThread(lambda: TermTable(listed.terms))
-
-    def count(terms: Groups, scratch: Scratch) -> Rows | None:
-        rows, table = listed.rows(terms, scratch), tables.get()
-        np.add.at(table.document_counts, rows.columns, 1.0)
-        np.add.at(table.occurrences, rows.columns, rows.counts.astype(np.float64))
-        table.n_documents += len(rows.bounds) - 1
-        return rows if keep_rows else None
-
-    blocks = [rows for rows in analysis.map(count, corpus) if rows is not None]
+    finders, blocks = analysis.run(lambda: _TallyingFinder(listed), corpus, keep_rows)
     total = TermTable(listed.terms)
-    for table in tables.all():
-        total.add(table)
-    return Counted(total, blocks, [], [])
+    for finder in finders:
+        total.add(finder.table)
+    return Counted(total, [rows for _, rows in blocks], [], [])
 
 
 def count_corpus(analysis: Analysis, corpus: Any, keep_rows: bool) -> Counted:
     """Count every term."""
-    counters = PerThread(_Counter)
-
-    def count(terms: Groups, scratch: Scratch) -> tuple[Rows, _Counter] | None:
-        counter = counters.get()
-        rows = counter.count(terms, scratch)
-        return (rows.kept(), counter) if keep_rows else None
-
-    blocks = [block for block in analysis.map(count, corpus) if block is not None]
-    shares = counters.all() or [_Counter()]
-    table, id_maps = _merge_all([share.table for share in shares], analysis.n_threads)
-    spaces = [shares.index(counter) for _, counter in blocks]
-    return Counted(table, [rows for rows, _ in blocks], spaces, id_maps)
+    talliers, blocks = analysis.run(Tallier, corpus, keep_rows)
+    tables = map_threads(Tallier.table, talliers, analysis.n_threads) or [TermTable()]
+    table, id_maps = _merge_all(tables, analysis.n_threads)
+    spaces = [talliers.index(tallier) for tallier, _ in blocks]
+    return Counted(table, [rows for _, rows in blocks], spaces, id_maps)
 
 
 def _merge_all(tables: list[TermTable], n_threads: int) -> tuple[TermTable, list[Array]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from countwise.text._corpus import Counted, count_corpus, count_listed
 from countwise.text._explain import explanation
 from countwise.text._matrix import Weighting, assemble
 from countwise.text._table import TermTable
-from countwise.text._vocabulary import PRUNING_RULES, Pruning, Vocabulary, listed_terms
+from countwise.text._vocabulary import PRUNING_RULES, Finder, Pruning, Vocabulary, listed_terms
 
 _VOCABULARY = Rule(
     "a mapping or a collection of terms",
@@ -93,7 +94,8 @@ class CountingVectorizer(Vectorizer):
     def transform(self, raw_documents: Any) -> Any:
         """A CSR matrix with a row for each document and a column for each term."""
         self._weighting()  # an unfitted vectorizer fails before it consumes the documents
-        return self._matrix(self._analysis().map(self._columns().rows, raw_documents))
+        finder = partial(Finder, self._columns())
+        return self._matrix(self._analysis().rows(finder, raw_documents))
 
     def inverse_transform(self, X: Any) -> list[Array]:
         """The terms that each row of a matrix holds."""

@@ -11,6 +11,7 @@ from countwise.core.arrays import Array, offsets_of
 from countwise.core.frames import Frame, as_arrow, is_missing, is_text
 from countwise.core.names import listing
 from countwise.core.strings import Spans
+from countwise.text._codepoints import Texts
 from countwise.text._tokens import Groups
 
 _MOST_DOCUMENTS = 16_384
@@ -79,63 +80,66 @@ def _python_values(documents: Any) -> Iterator[Any]:
     return iter(documents)
 
 
-def text_blocks(corpus: Any, reading: Reading, block_bytes: int) -> Iterator[Spans]:
-    """Blocks of documents as UTF-8."""
+def text_blocks(corpus: Any, reading: Reading, size: int) -> Iterator[Texts | Spans]:
+    """Blocks of documents with about `size` characters: Python's strings, or Arrow's UTF-8."""
     documents = only_column(corpus, reading)
     column = as_arrow(documents) if reading.strings_are_ready else None
     if column is not None and is_text(column.type):
-        batches = _arrow_batches(column, reading)
-    else:
-        batches = _python_batches(_python_values(documents), reading, block_bytes)
-    for batch in batches:
-        yield from _split(batch, block_bytes)
+        return _arrow_blocks(column, reading, size)
+    return _python_blocks(_python_values(documents), reading, size)
 
 
-def _arrow_batches(column: pa.ChunkedArray, reading: Reading) -> Iterator[Spans]:
-    for row in range(0, len(column), _MOST_DOCUMENTS // 8):
-        part = column.slice(row, _MOST_DOCUMENTS // 8)
+def _arrow_blocks(column: pa.ChunkedArray, reading: Reading, size: int) -> Iterator[Spans]:
+    wanted = min(4 * size * len(column) // (column.nbytes + 1) + 1, _MOST_DOCUMENTS)
+    for row in range(0, len(column), wanted):
+        part = column.slice(row, wanted)
         batch = part.chunk(0) if part.num_chunks == 1 else pa.concat_arrays(part.chunks)
         if batch.null_count:
             if not reading.missing_is_empty:
                 raise missing_document(f"Row {row + batch.is_null().index(True).as_py()}", None)
             batch = batch.fill_null("")
         batch.validate(full=True)  # kernels rely on valid UTF-8, and Arrow does not promise it
-        yield Spans.from_arrow(batch)
+        spans = Spans.from_arrow(batch)
+        for start, end in _cuts(spans.starts, int(spans.ends[-1]), size):
+            yield spans.take(slice(start, end))
 
 
-def _python_batches(documents: Iterator[Any], reading: Reading, size: int) -> Iterator[Spans]:
+def _python_blocks(documents: Iterator[Any], reading: Reading, size: int) -> Iterator[Texts]:
     row, wanted = 0, _FIRST_DOCUMENTS
-    while texts := _take(documents, row, wanted, reading):
-        batch = Spans.from_texts(texts)
+    while texts := _take(islice(documents, wanted), row, reading):
+        offsets = offsets_of(np.fromiter(map(len, texts), np.int64, len(texts)))
+        total = int(offsets[-1])
+        for start, end in _cuts(offsets[:-1], total, size):
+            yield Texts(texts[start:end], offsets[start : end + 1] - offsets[start])
         row += len(texts)
-        mean_size = (int(batch.ends[-1]) + 1) / len(texts)
-        wanted = min(int(size / mean_size) + 1, 4 * wanted, _MOST_DOCUMENTS)
-        yield batch
+        wanted = min(size * len(texts) // (total + 1) + 1, 4 * wanted, _MOST_DOCUMENTS)
 
 
-def _take(documents: Iterator[Any], row: int, wanted: int, reading: Reading) -> list[str]:
-    # Anything but a string is read as soon as it is yielded: a generator may close a file next.
+def _take(documents: Iterable[Any], first_row: int, reading: Reading) -> list[str]:
     ready = str if reading.strings_are_ready else None
+    if ready:  # otherwise each is read as soon as it is yielded: a generator may close a file next
+        documents = list(documents)
+        if set(map(type, documents)) <= {str}:
+            return documents
     return [
-        document if type(document) is ready else _text(i, reading.read(i, document, ""))
-        for i, document in enumerate(islice(documents, wanted), row)
+        document if type(document) is ready else _text(row, reading.read(row, document, ""))
+        for row, document in enumerate(documents, first_row)
     ]
 
 
 def _text(row: int, value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError(f"Row {row} is not text after preprocessing, but {type(value).__name__}.")
-    return value
+    return str.__str__(value)  # a subclass could misreport its length
 
 
-def _split(batch: Spans, size: int) -> Iterator[Spans]:
-    pieces = round(int(batch.ends[-1] - batch.starts[0]) / size)
+def _cuts(starts: Array, end: int, size: int) -> Iterable[tuple[int, int]]:
+    """Ranges of documents of about `size` each, given where they start and the last one ends."""
+    pieces = round((end - int(starts[0])) / size)
     if pieces <= 1:
-        yield batch
-        return
-    marks: Array = np.linspace(batch.starts[0], batch.ends[-1], pieces, endpoint=False)
-    cuts = np.unique([*np.searchsorted(batch.starts, marks), batch.size])
-    yield from (batch.take(slice(start, end)) for start, end in pairwise(cuts))
+        return [(0, len(starts))]
+    marks = np.linspace(starts[0], end, pieces, endpoint=False)
+    return pairwise(sorted({*np.searchsorted(starts, marks).tolist(), len(starts)}))
 
 
 def token_blocks(

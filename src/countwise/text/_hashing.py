@@ -1,6 +1,7 @@
 """The vectorizer without a table: a term's column is its MurmurHash3, as in scikit-learn."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,17 +9,17 @@ from numpy.typing import DTypeLike
 from sklearn.base import TransformerMixin, clone
 from typing_extensions import Self
 
-from countwise.core.arrays import Array, Scratch
+from countwise.core.arrays import Array
 from countwise.core.estimator import BOOLEAN, Rule, integer, require_same
 from countwise.core.intrinsics import load_word
 from countwise.core.jit import at, kernel, step
 from countwise.core.modelfile import State
 from countwise.core.strings import Spans, to_utf8
+from countwise.text._analysis import Worker
 from countwise.text._base import DEFAULT_PATTERN, Vectorizer, warn_of_cut_words
 from countwise.text._matrix import MAX_INT32, Weighting, assemble
 from countwise.text._rows import Rows, arrange
 from countwise.text._tfidf import NORM
-from countwise.text._tokens import Groups
 
 _Function = Callable[[Any], Any]
 
@@ -86,7 +87,7 @@ class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None
         self._check_params()
         analysis = self._analysis()
         analysis.pack = _pack_features
-        blocks = analysis.map(self._rows, X)
+        blocks = analysis.rows(partial(_Hasher, int(self.n_features), bool(self.alternate_sign)), X)
         warn_of_cut_words(analysis)
         weighting, dtype = Weighting(norm=self.norm) if self.norm else None, np.dtype(self.dtype)
         if weighting and dtype != np.float32:
@@ -97,13 +98,6 @@ class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
-
-    def _rows(self, terms: Groups, scratch: Scratch) -> Rows:
-        rows = Rows.reserve(len(terms.bounds) - 1, terms.spans.size, scratch)
-        rows.bounds[:] = terms.bounds
-        _hash_terms(terms.spans, int(self.n_features), bool(self.alternate_sign), rows)
-        arrange(rows, None, self.n_features, scratch)
-        return rows.kept()
 
     def _term_settings(self) -> dict[str, Any]:
         hashing = {"n_features": self.n_features, "alternate_sign": self.alternate_sign}
@@ -121,6 +115,26 @@ class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None
 
     def _set_state(self, state: State) -> None:
         """The parameters are all there is."""
+
+
+class _Hasher(Worker):
+    """A term's code is its hash."""
+
+    def __init__(self, n_features: int, alternate_sign: bool) -> None:
+        super().__init__()
+        self._n_features, self._alternate_sign = n_features, alternate_sign
+
+    def encode(self, terms: Spans) -> Array:
+        hashes = self.scratch("murmur", terms.size, np.int32)
+        _hash_terms(terms, hashes)
+        return hashes
+
+    def rows(self, codes: Array, bounds: Array) -> Rows:
+        signs = self.scratch("signs", len(codes), np.int32)
+        _split_hashes(codes, self._n_features, self._alternate_sign, signs)
+        rows = self.store.reserve(len(bounds) - 1, len(codes))
+        arrange(Rows(bounds, codes, signs), rows, self._n_features, self.scratch)
+        return rows
 
 
 def _pack_features(terms: list[Any]) -> Spans:
@@ -161,8 +175,15 @@ def _murmur3(data: Array, start: int, end: int) -> int:
 
 
 @kernel
-def _hash_terms(terms: Spans, n_features: int, alternate_sign: bool, out: Rows) -> None:
+def _hash_terms(terms: Spans, hashes: Array) -> None:
     for i in range(len(terms.starts)):
-        hashed = _murmur3(terms.data, terms.starts[i], terms.ends[i])
-        out.columns[i] = at(abs(hashed)) % at(n_features)
-        out.counts[i] = 1 - 2 * (alternate_sign & (hashed < 0))
+        hashes[i] = _murmur3(terms.data, terms.starts[i], terms.ends[i])
+
+
+@kernel
+def _split_hashes(hashes: Array, n_features: int, alternate_sign: bool, signs: Array) -> None:
+    """Turn each hash into its column, in place, and its sign."""
+    for i in range(len(hashes)):
+        hashed = np.int64(hashes[i])
+        hashes[i] = at(abs(hashed)) % at(n_features)
+        signs[i] = 1 - 2 * (alternate_sign & (hashed < 0))

@@ -1,6 +1,9 @@
 """From the ids of a block's terms to sorted sparse rows.
 
 In Python a row would be `sorted(Counter(column_of[i] for i in ids).items())`.
+
+Rows are too short to sort well one by one. So a run of them is radix-sorted together, by a key
+that holds the row above the column. An item is that key, with the count in its upper half.
 """
 
 from typing import NamedTuple
@@ -8,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
-from countwise.core.intrinsics import count_below
+from countwise.core.intrinsics import bit_length, prefetch
 from countwise.core.jit import at, kernel, step
 
 NO_COLUMN = -1
 
-_LANES = 32
-_PAST_ALL_COLUMNS = 2**31 - 1
-_LONGEST_RANKED_ROW = 384  # ranking takes quadratic time; radix sorting wins above this
-_MOST_DIGIT_BITS = 11
+_KEY_BITS = 32
+_DIGIT_BITS = 11
+_SHORT_RUN, _LONG_RUN = 512, 4096  # entries that are sorted together
+_LARGEST_CHUNK = 2**21
+_LOOK_AHEAD = 48
 
 
 class Rows(NamedTuple):
@@ -26,152 +30,121 @@ class Rows(NamedTuple):
     columns: Array  # term ids at first, and column numbers once arranged
     counts: Array
 
-    @classmethod
-    def reserve(cls, n_rows: int, n_entries: int, scratch: Scratch) -> "Rows":
-        columns, counts = (scratch(name, n_entries, np.int32) for name in ("columns", "counts"))
-        return cls(np.zeros(n_rows + 1, np.int64), columns, counts)
 
-    def kept(self) -> "Rows":
-        """A copy that outlives the scratch buffers."""
-        size = self.bounds[-1]
-        return Rows(self.bounds.copy(), self.columns[:size].copy(), self.counts[:size].copy())
+class RowStore:
+    """Keeps one thread's blocks in large chunks, which take far fewer page faults."""
 
+    def __init__(self) -> None:
+        self._free = np.empty((2, 0), np.int32)
+        self._stored = 0
 
-class _Sorting(NamedTuple):
-    """One row's entries, and a second place to sort them into."""
+    def reserve(self, n_rows: int, most_entries: int) -> Rows:
+        """Room for a block. The next block reuses it, unless this one is kept."""
+        if most_entries > self._free.shape[1]:
+            size = max(most_entries, min(4 * self._stored, _LARGEST_CHUNK))
+            self._free = np.empty((2, size), np.int32)
+        free = self._free
+        return Rows(np.zeros(n_rows + 1, np.int64), free[0, :most_entries], free[1, :most_entries])
 
-    columns: Array
-    counts: Array
-    spare_columns: Array
-    spare_counts: Array
-    edges: Array
-
-
-def count_terms(ids: Array, bounds: Array, tally: Array, totals: Array, scratch: Scratch) -> Rows:
-    """Each document's distinct ids with their counts. Adds to `totals`: documents, occurrences.
-
-    `tally` has a zero for every id, before and after.
-    """
-    rows = Rows.reserve(len(bounds) - 1, len(ids), scratch)
-    _count_terms(ids, bounds, tally, totals, rows)
-    return rows
+    def keep(self, rows: Rows) -> Rows:
+        size = int(rows.bounds[-1])
+        self._free, self._stored = self._free[:, size:], self._stored + size
+        return Rows(rows.bounds, rows.columns[:size], rows.counts[:size])
 
 
-def arrange(rows: Rows, column_of: Array | None, n_columns: int, scratch: Scratch) -> None:
-    """In place: put each id's column in its stead, sort each row, and add up equal columns.
-
-    Entries whose id or column is NO_COLUMN are dropped.
-    """
-    if column_of is not None:
-        _renumber(rows.columns, column_of)
-    room = int(np.diff(rows.bounds).max()) + _LANES
-    buffers = scratch("sorting", 4 * room, np.int32).reshape(4, room)
-    sorting = _Sorting._make([*buffers, scratch("sorting edges", 2**_MOST_DIGIT_BITS)])
-    _sort_rows(rows, int(n_columns).bit_length(), sorting)
+def arrange(rows: Rows, out: Rows, n_columns: int, scratch: Scratch) -> None:
+    """Sort each row, add up equal columns and drop NO_COLUMN. `out` may be `rows` itself."""
+    room = min(_LONG_RUN + int((rows.bounds[1:] - rows.bounds[:-1]).max()), len(rows.columns))
+    buffers = scratch("items", room), scratch("spare items", room), scratch("edges", 2**_DIGIT_BITS)
+    _sort_rows(rows, out, int(n_columns - 1).bit_length(), *buffers)
 
 
 @kernel
-def _count_terms(ids: Array, bounds: Array, tally: Array, totals: Array, out: Rows) -> None:
-    size = 0
-    for row in range(len(bounds) - 1):
-        for i in range(bounds[row], bounds[row + 1]):
-            term = at(ids[at(i)])
-            out.columns[at(size)] = term
-            size += tally[term] == 0  # a repeat is overwritten, which costs less than a branch
-            tally[term] += 1
-        for entry in range(out.bounds[row], size):
-            term = at(out.columns[at(entry)])
-            out.counts[at(entry)] = tally[term]
-            totals[term, 0] += 1
-            totals[term, 1] += tally[term]
-            tally[term] = 0
-        out.bounds[row + 1] = size
-
-
-@kernel
-def _renumber(ids: Array, column_of: Array) -> None:
+def renumber(ids: Array, column_of: Array) -> None:
+    """In place: put each id's column in its stead. An id that has none becomes NO_COLUMN."""
     for i in range(len(ids)):
-        ids[i] = column_of[at(ids[i])] if 0 <= ids[i] < len(column_of) else NO_COLUMN
+        if i + _LOOK_AHEAD < len(ids):
+            prefetch(column_of, ids[at(i + _LOOK_AHEAD)])
+        ids[i] = column_of[at(ids[i])] if at(ids[i]) < at(len(column_of)) else NO_COLUMN
 
 
 @step
-def _copy_row(rows: Rows, start: int, end: int, work: _Sorting) -> int:
-    size = 0
+def _takes_another_row(size: int, n_rows: int, column_bits: int) -> bool:
+    """Whether a run should grow. Only a short one is worth a third pass for its longer keys."""
+    key_bits = column_bits + bit_length(n_rows)
+    if size < _SHORT_RUN:
+        return key_bits <= _KEY_BITS
+    return size < _LONG_RUN and key_bits <= 2 * _DIGIT_BITS
+
+
+@step
+def _gather(rows: Rows, start: int, end: int, row_key: int, items: Array, size: int) -> int:
+    """Append a row's entries to the items. A dropped one is overwritten."""
     for i in range(start, end):
-        work.columns[at(size)], work.counts[at(size)] = rows.columns[at(i)], rows.counts[at(i)]
-        size += rows.columns[at(i)] != NO_COLUMN
+        column = np.int64(rows.columns[at(i)])
+        items[at(size)] = np.int64(rows.counts[at(i)]) << _KEY_BITS | row_key | column
+        size += column != NO_COLUMN
     return size
 
 
 @step
-def _rank_sort(work: _Sorting, size: int) -> None:
-    """Sort into the spare place: an entry's position is the number of smaller ones.
-
-    That has no unpredictable branch, and compares 32 at a time. Equal columns add up in one
-    position and leave gaps behind it.
-    """
-    for i in range(_LANES):
-        work.columns[at(size + i)] = _PAST_ALL_COLUMNS
-    for i in range(size):
-        work.spare_columns[i], work.spare_counts[i] = NO_COLUMN, 0
-    for i in range(size):
-        rank = lane = 0
-        while lane < size:
-            rank += count_below(work.columns, lane, work.columns[i])
-            lane += _LANES
-        work.spare_columns[at(rank)] = work.columns[i]
-        work.spare_counts[at(rank)] += work.counts[i]
-
-
-@step
-def _deal_by_digit(work: _Sorting, size: int, shift: int, digit_bits: int) -> None:
-    """One stable pass of a radix sort, into the spare place."""
-    edges, mask = work.edges, (1 << digit_bits) - 1
+def _deal(items: Array, size: int, shift: int, bits: int, edges: Array, out: Array) -> None:
+    """One stable pass of a radix sort."""
+    mask = (1 << bits) - 1
     for digit in range(mask + 1):
         edges[digit] = 0
     for i in range(size):
-        edges[at(work.columns[i] >> shift & mask)] += 1
+        edges[at(items[i] >> shift & mask)] += 1
     edge = 0
     for digit in range(mask + 1):
         edges[digit], edge = edge, edge + edges[digit]
     for i in range(size):
-        digit = work.columns[i] >> shift & mask
-        place = at(edges[at(digit)])
-        work.spare_columns[place], work.spare_counts[place] = work.columns[i], work.counts[i]
-        edges[at(digit)] += 1
+        item = items[i]
+        digit = at(item >> shift & mask)
+        place = edges[digit]
+        edges[digit], out[at(place)] = place + 1, item
 
 
 @step
-def _swapped(work: _Sorting) -> _Sorting:
-    return _Sorting(work.spare_columns, work.spare_counts, work.columns, work.counts, work.edges)
+def _sort(
+    items: Array, spare: Array, size: int, key_bits: int, edges: Array
+) -> tuple[Array, Array]:
+    """Sort by digits of even width, the lowest first. The buffers may come back swapped."""
+    passes = -(-key_bits // min(_DIGIT_BITS, bit_length(size) + 1))
+    shift = 0
+    while passes:
+        bits = (key_bits - shift) // passes
+        _deal(items, size, shift, bits, edges, spare)
+        items, spare, shift, passes = spare, items, shift + bits, passes - 1
+    return items, spare
 
 
 @step
-def _write_row(work: _Sorting, size: int, rows: Rows, used: int) -> int:
-    """Append sorted entries to `rows`, adding up equal columns and closing gaps."""
+def _write_row(items: Array, start: int, end: int, column_bits: int, out: Rows, used: int) -> int:
+    """Append a row's sorted items to `out`, adding up equal columns."""
     previous, total = NO_COLUMN, 0
-    for i in range(size):
-        column = max(work.columns[i], previous)  # a gap continues the column before it
-        total = work.counts[i] + (total if column == previous else 0)
-        used += column != previous
-        rows.columns[at(used - 1)], rows.counts[at(used - 1)] = column, total
-        previous = column
+    for i in range(start, end):
+        column, count = items[at(i)] & (1 << column_bits) - 1, items[at(i)] >> _KEY_BITS
+        new = np.int64(column != previous)
+        used, total, previous = used + new, count + (total & new - 1), column
+        out.columns[at(used - 1)], out.counts[at(used - 1)] = column, total
     return used
 
 
 @kernel
-def _sort_rows(rows: Rows, column_bits: int, work: _Sorting) -> None:
-    passes = -(-column_bits // _MOST_DIGIT_BITS)
-    digit_bits = -(-column_bits // passes)
-    start = used = 0
-    for row in range(1, len(rows.bounds)):
-        size = _copy_row(rows, start, rows.bounds[row], work)
-        if size <= _LONGEST_RANKED_ROW:
-            _rank_sort(work, size)
-            work = _swapped(work)
-        else:
-            for digit in range(passes):
-                _deal_by_digit(work, size, digit * digit_bits, digit_bits)
-                work = _swapped(work)
-        used = _write_row(work, size, rows, used)
-        start, rows.bounds[row] = rows.bounds[row], used
+def _sort_rows(
+    rows: Rows, out: Rows, column_bits: int, items: Array, spare: Array, edges: Array
+) -> None:
+    row = read = used = 0
+    while row < len(rows.bounds) - 1:
+        first, size = row, 0
+        while row < len(rows.bounds) - 1 and _takes_another_row(size, row - first, column_bits):
+            end = rows.bounds[row + 1]
+            size = _gather(rows, read, end, row - first << column_bits, items, size)
+            row, read = row + 1, end
+            out.bounds[row] = size  # for now, where the row ends among the items
+        items, spare = _sort(items, spare, size, column_bits + bit_length(row - first - 1), edges)
+        start = 0
+        for done in range(first + 1, row + 1):
+            used = _write_row(items, start, out.bounds[done], column_bits, out, used)
+            start, out.bounds[done] = out.bounds[done], used

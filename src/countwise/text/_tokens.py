@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
-from countwise.core.intrinsics import bytes_other_than, trailing_zeros
+from countwise.core.intrinsics import bytes_above, bytes_other_than, count_bits, trailing_zeros
 from countwise.core.jit import at, kernel, step
 from countwise.core.keytable import ABSENT, KeyTable
 from countwise.core.strings import PADDING, Spans, copy_span
-from countwise.text._folding import SPACE, decode, starts_character
+from countwise.text._codepoints import LAST_ASCII, decode
+from countwise.text._folding import SPACE
 
 # The length of a UTF-8 character by its first byte.
 _WIDTH = np.repeat([1, 2, 3, 4], [0xC0, 0x20, 0x10, 0x10])
+_STRIDE = 8
 
 
 class Groups(NamedTuple):
@@ -46,9 +48,9 @@ class _Output(NamedTuple):
 
 def words(documents: Spans, drop_single_letters: bool, scratch: Scratch) -> Groups:
     """The runs between spaces in folded documents."""
-    most = int(documents.ends[-1]) // 2 + 1
+    most = int(documents.ends[-1]) // 2 + 1 + _STRIDE
     out = _Output.reserve(scratch, "word", most, documents.size)
-    _find_words(documents, drop_single_letters, scratch("edges", 2 * most), out)
+    _find_words(documents, drop_single_letters, out)
     return out.over(documents.data)
 
 
@@ -76,11 +78,9 @@ def squeezed(documents: Spans, scratch: Scratch) -> Spans:
     return Spans.packed(text, offsets)
 
 
-def characters(strings: Spans, margin: int, scratch: Scratch) -> Groups:
-    """The characters of each string, and of `margin` bytes on either side of it."""
-    most = int((strings.ends - strings.starts).sum()) + 2 * margin * strings.size
-    out = _Output.reserve(scratch, "char", most, strings.size)
-    _split_characters(strings, margin, out)
+def characters(strings: Spans, scratch: Scratch) -> Groups:
+    out = _Output.reserve(scratch, "char", int((strings.ends - strings.starts).sum()), strings.size)
+    _split_characters(strings, out)
     return out.over(strings.data)
 
 
@@ -104,33 +104,50 @@ def _whitespace() -> Array:
 
 
 @step
-def _find_edges(data: Array, start: int, end: int, edges: Array) -> int:
-    """List where words start and end in `data[start : end + 1]`, 64 bytes at a time."""
-    found, in_word = 0, 0
-    for base in range(start, end + 1, 64):
-        letters = bytes_other_than(data, base, SPACE)
-        if end - base < 64:
-            letters &= (1 << end - base) - 1
-        changes = letters ^ (letters << 1 | in_word)
-        in_word = letters >> 63 & 1
-        while changes:
-            edges[at(found)] = base + trailing_zeros(changes)
-            found += 1
-            changes &= changes - 1
-    return found
+def _list_bits(mask: int, base: int, out: Array, size: int) -> int:
+    """Append the positions of a mask's bits, in whole strides, since the excess does no harm."""
+    new_size = size + count_bits(mask)
+    while size < new_size:
+        for i in range(_STRIDE):
+            out[at(size + i)] = base + trailing_zeros(mask)
+            mask &= mask - 1
+        size += _STRIDE
+    return new_size
+
+
+@step
+def _drop_single_letters(data: Array, first: int, last: int, out: _Output) -> int:
+    kept = first
+    for word in range(first, last):
+        start, end = out.starts[at(word)], out.ends[at(word)]
+        out.starts[at(kept)], out.ends[at(kept)] = start, end
+        # A dropped word is simply overwritten, which costs less than a branch.
+        kept += end - start > _WIDTH[data[at(start)]]
+    return kept
 
 
 @kernel
-def _find_words(documents: Spans, drop_single_letters: bool, edges: Array, out: _Output) -> None:
-    data, kept = documents.data, 0
+def _find_words(documents: Spans, drop_single_letters: bool, out: _Output) -> None:
+    """Take the edges of words from masks of 64 bytes. The masks drop words of one byte too."""
+    data, n_starts = documents.data, 0
     for document in range(len(documents.starts)):
-        found = _find_edges(data, documents.starts[document], documents.ends[document], edges)
-        for word in range(found // 2):
-            start, end = edges[at(2 * word)], edges[at(2 * word + 1)]
-            out.starts[at(kept)], out.ends[at(kept)] = start, end
-            # A dropped word is simply overwritten, which costs less than a branch.
-            kept += end - start > drop_single_letters * _WIDTH[data[at(start)]]
-        out.bounds[document + 1] = kept
+        base, end = documents.starts[document], documents.ends[document]
+        n_ends, beyond_ascii = n_starts, 0
+        while base < end:
+            letters = bytes_other_than(data, base, SPACE)
+            before = bytes_other_than(data, base - 1, SPACE)
+            after = bytes_other_than(data, base + 1, SPACE)
+            if end - base < 64:
+                letters &= (1 << end - base) - 1
+            if drop_single_letters:
+                letters &= before | after
+            beyond_ascii |= bytes_above(data, base, LAST_ASCII)
+            n_starts = _list_bits(letters & ~before, base, out.starts, n_starts)
+            n_ends = _list_bits(letters & ~after, base + 1, out.ends, n_ends)
+            base += 64
+        if drop_single_letters and beyond_ascii:
+            n_starts = _drop_single_letters(data, out.bounds[document], n_starts, out)
+        out.bounds[document + 1] = n_starts
 
 
 @kernel
@@ -171,12 +188,12 @@ def _squeeze(documents: Spans, whitespace: Array, text: Array, offsets: Array) -
 
 
 @kernel
-def _split_characters(strings: Spans, margin: int, out: _Output) -> None:
+def _split_characters(strings: Spans, out: _Output) -> None:
     found = 0
     for i in range(len(strings.starts)):
-        for position in range(strings.starts[i] - margin, strings.ends[i] + margin):
+        for position in range(strings.starts[i], strings.ends[i]):
             byte = strings.data[at(position)]
-            if starts_character(byte):
+            if byte & 0xC0 != 0x80:  # not a continuation byte
                 out.starts[at(found)], out.ends[at(found)] = position, position + _WIDTH[byte]
                 found += 1
         out.bounds[i + 1] = found

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from countwise.core.arrays import Array, Scratch
+from countwise.core.arrays import Array
 from countwise.core.estimator import BOOLEAN, NONE, integer, number
 from countwise.core.keytable import KeyTable
 from countwise.core.modelfile import State
-from countwise.text._rows import NO_COLUMN, Rows, arrange
+from countwise.core.strings import Spans
+from countwise.text._analysis import Worker
+from countwise.text._rows import NO_COLUMN, Rows, arrange, renumber
 from countwise.text._table import TermTable
 from countwise.text._terms import alphabetical_order, pack_terms, unpack_terms
-from countwise.text._tokens import Groups
 
 _DOCUMENT_LIMIT = number(0, 1) | integer(1)
 PRUNING_RULES = {
@@ -40,14 +41,6 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def rows(self, terms: Groups, scratch: Scratch) -> Rows:
-        """The counts of a block of documents, by column."""
-        ids = self.terms.find(terms.spans, scratch)
-        rows = Rows(terms.bounds.copy(), ids, scratch("counts", len(ids), np.int32))
-        rows.counts.fill(1)
-        arrange(rows, self.column_of, len(self), scratch)
-        return rows.kept()
-
     @cached_property
     def names(self) -> Array:
         return np.fromiter(unpack_terms(self.terms.keys.take(self.ids)), object, len(self))
@@ -56,6 +49,26 @@ class Vocabulary:
     def mapping(self) -> dict[Any, int]:
         """Built on first use: with n-grams, this dict takes longer than the whole fit."""
         return dict(zip(self.names.tolist(), range(len(self)), strict=True))
+
+
+class Finder(Worker):
+    """Its rows hold the counts of a vocabulary's terms, by column."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self._vocabulary = vocabulary
+
+    def encode(self, terms: Spans) -> Array:
+        ids = self._vocabulary.terms.find(terms, self.scratch)
+        renumber(ids, self._vocabulary.column_of)
+        return ids
+
+    def rows(self, codes: Array, bounds: Array) -> Rows:
+        ones = self.scratch("ones", len(codes), np.int32)
+        ones.fill(1)
+        rows = self.store.reserve(len(bounds) - 1, len(codes))
+        arrange(Rows(bounds, codes, ones), rows, len(self._vocabulary), self.scratch)
+        return rows
 
 
 def listed_terms(vocabulary: Iterable[Any]) -> KeyTable:

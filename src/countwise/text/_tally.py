@@ -1,0 +1,76 @@
+"""Counting one thread's share of a corpus into a table of its own.
+
+In Python, for each document: `row = Counter(ids); df.update(row.keys()); totals.update(row)`.
+"""
+
+import numpy as np
+
+from countwise.core.arrays import Array, with_room
+from countwise.core.intrinsics import prefetch
+from countwise.core.jit import at, kernel
+from countwise.core.strings import Spans
+from countwise.text._analysis import Worker
+from countwise.text._rows import Rows
+from countwise.text._table import TermTable
+
+# All that counting needs of a term, in one cache line. Entries are numbered from 1 across blocks.
+_TALLY = np.dtype([("last_entry", "i4"), ("documents", "i4"), ("occurrences", "i4")])
+_MOST_TALLIED = 2**31 - 2
+_LOOK_AHEAD = 32
+
+
+class Tallier(Worker):
+    """Its rows hold each document's distinct term ids, unsorted."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._table = TermTable()
+        self._tallies, self._n_tallied = np.zeros(0, _TALLY), 0
+
+    def encode(self, terms: Spans) -> Array:
+        return self._table.terms.add(terms, self.scratch)
+
+    def rows(self, codes: Array, bounds: Array) -> Rows:
+        if len(codes) > _MOST_TALLIED:
+            raise OverflowError(f"A document holds at most {_MOST_TALLIED:,} terms; split it.")
+        if self._n_tallied + len(codes) > _MOST_TALLIED:
+            self.table()
+        self._tallies = with_room(self._tallies, len(self._table.terms))
+        rows = self.store.reserve(len(bounds) - 1, len(codes))
+        rows.counts.fill(0)
+        _tally(codes, bounds, self._tallies, self._n_tallied + 1, rows)
+        self._n_tallied += len(codes)
+        self._table.n_documents += len(bounds) - 1
+        return rows
+
+    def table(self) -> TermTable:
+        """The table, after moving the narrow tallies into it."""
+        tallies = self._tallies[: len(self._table.terms)]
+        counts = self._table.reserve()[: len(tallies)]
+        counts[:, 0] += tallies["documents"]
+        counts[:, 1] += tallies["occurrences"]
+        self._tallies, self._n_tallied = np.zeros(0, _TALLY), 0
+        return self._table
+
+
+@kernel
+def _tally(ids: Array, bounds: Array, tallies: Array, first_entry: int, out: Rows) -> None:
+    """A term is new to a document if its last entry lies before the document's first."""
+    size = 0
+    for row in range(len(bounds) - 1):
+        row_start = size
+        for i in range(bounds[row], bounds[row + 1]):
+            if i + _LOOK_AHEAD < len(ids):
+                prefetch(tallies, ids[at(i + _LOOK_AHEAD)])
+            term = ids[at(i)]
+            tally = tallies[at(term)]
+            entry = tally.last_entry - first_entry
+            new = np.int64(entry < row_start)
+            entry += (size - entry) * new  # a branch here would be a coin toss
+            size += new
+            tally.last_entry = first_entry + entry
+            tally.documents += new
+            tally.occurrences += 1
+            out.columns[at(entry)] = term
+            out.counts[at(entry)] += 1
+        out.bounds[row + 1] = size
