@@ -34,18 +34,25 @@ def number(text: str) -> Html:
     return tag("span", text, class_="number")
 
 
-def bar(share: float, caption: str, mark: float | None = None) -> Html:
-    """A bar that fills this share of its track, with a tick at `mark` to compare it with."""
-    parts = [tag("span", class_="fill", style=f"width:{share:.2%}")]
+def percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def bar(end: float, caption: str = "", mark: float | None = None, start: float = 0) -> Html:
+    """A bar between two shares of its track, with a tick at `mark` to compare it with."""
+    extent = f"margin-left:{min(start, end):.2%};width:{abs(end - start):.2%}"
+    parts = [tag("span", class_="fill", style=extent)]
     if mark is not None:
         parts.append(tag("span", class_="mark", style=f"left:{mark:.2%}"))
-    return tag("div", tag("span", *parts, class_="track"), number(caption), class_="bar")
+    return tag(
+        "div", number(caption or percent(end)), tag("span", *parts, class_="track"), class_="bar"
+    )
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> Html:
-    """A heading that starts with ">" stands over numbers, which are set to the right."""
-    kinds = ["right" if heading.startswith(">") else "left" for heading in headings]
-    head = (tag("th", h.lstrip(">"), class_=kind) for h, kind in zip(headings, kinds, strict=True))
+    """A heading that starts with ">" stands over numbers, and one with "=" over bars."""
+    kinds = [{">": "numbers", "=": "bars"}.get(heading[0], "words") for heading in headings]
+    head = (tag("th", h.lstrip(">="), class_=kind) for h, kind in zip(headings, kinds, strict=True))
     body = (
         tag("tr", *(tag("td", cell, class_=kind) for cell, kind in zip(row, kinds, strict=True)))
         for row in rows
