@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from typing_extensions import Self
 
 from countwise.categorical import CountFeaturizer
+from countwise.categorical._rows import columns_of
 from countwise.core.arrays import Array
 from countwise.core.estimator import (
     NONE,
@@ -34,7 +35,7 @@ _NAMES = _NAME | Rule(
 )
 
 
-class TableFeaturizer(TransformerMixin, Estimator, auto_wrap_output_keys=None):
+class TableFeaturizer(TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Features for a frame: the terms of its text columns, then the counts of its categories.
 
     Columns are picked by name and the rest are ignored. A missing text is an empty one.
@@ -171,8 +172,9 @@ class TableFeaturizer(TransformerMixin, Estimator, auto_wrap_output_keys=None):
         names = [
             f"{name}__{term}" for name, part in self.vectorizers_.items() for term in _terms(part)
         ]
-        counts = [] if self.counter_ is None else self.counter_.get_feature_names_out()
-        return np.array([*names, *counts], object)
+        if self.counter_ is not None:
+            names.extend(self.counter_.get_feature_names_out())
+        return np.array(names, object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "vectorizers_")
@@ -239,8 +241,7 @@ class TableFeaturizer(TransformerMixin, Estimator, auto_wrap_output_keys=None):
 def counted_columns(counter: CountFeaturizer) -> list[str]:
     """The names of the columns that a featurizer reads."""
     if counter.__sklearn_is_fitted__():
-        crosses = counter._table.sources
-        return list(dict.fromkeys(name for cross in crosses for name in cross))
+        return columns_of(counter._table.sources)
     crosses = counter.crosses if isinstance(counter.crosses, Collection) else ()
     members = (name for cross in crosses if not isinstance(cross, str) for name in cross)
     return list(dict.fromkeys([*_listed(counter.columns), *members]))

@@ -69,6 +69,7 @@ class Counting(Estimator):
         "n_jobs": rules.N_JOBS,
     }
 
+    classes: Any
     _inputs: Inputs
     _table: CountTable
     _stripped: bool
@@ -163,7 +164,7 @@ class Counting(Estimator):
         """Become the featurizer of this table. Call it again after changing the table."""
         self._inputs, self._table, self._stripped, self._derived = inputs, table, bool(stripped), {}
         for name in ("feature_names_in_", "classes_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.n_features_in_ = len(inputs.names)
         if inputs.named:
             self.feature_names_in_ = np.array(inputs.names, object)
@@ -199,8 +200,13 @@ class Counting(Estimator):
                 "features need two. Count more rows, or declare them all with classes=[...]."
             )
         names, starts = layout(self.features, table.classes)
-        strengths = (self.prior_coefficient, self.garbage_bin_threshold, self.noise_scale)
-        formula = Formula(len(table.classes or ()), *map(float, strengths), *starts)
+        formula = Formula(
+            len(table.classes or ()),
+            float(self.prior_coefficient),
+            float(self.garbage_bin_threshold),
+            float(self.noise_scale),
+            *starts,
+        )
         return Describer(table, formula, self.prior, len(names), visible, whole)
 
     def _describer(self) -> Describer:

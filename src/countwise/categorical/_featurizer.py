@@ -172,10 +172,10 @@ class CountFeaturizer(TransformerMixin, Counting):
     ) -> tuple[CountTable, Array]:
         """The table of all rows, and each row's features from the rows its fold learns from."""
         if folds.teachers is None:  # one layer for each fold, which sees all the others
-            visible, whole = ~np.eye(folds.count, dtype=bool), np.ones(folds.count, bool)
+            visible, whole = ~np.eye(folds.n_folds, dtype=bool), np.ones(folds.n_folds, bool)
             layers = [folds.of_row]
         else:  # one layer for what each fold sees, and a last one for all rows
-            *views, whole = np.eye(folds.count + 1, dtype=bool)
+            *views, whole = np.eye(folds.n_folds + 1, dtype=bool)
             visible = np.array(views)
             masks = [*folds.teachers, np.ones(rows.size, bool)]
             layers = [np.where(mask, i, -1).astype(np.int32) for i, mask in enumerate(masks)]
@@ -235,7 +235,7 @@ class CountFeaturizer(TransformerMixin, Counting):
             )
         modified = self._with_table(self._table.copy()).set_params(**params)
         modified._describer()  # refuses what does not suit the table
-        return modified  # type: ignore[no-any-return]
+        return modified
 
     def _with_table(self, table: CountTable) -> Self:
         twin = copy.copy(self)
@@ -259,7 +259,7 @@ class CountFeaturizer(TransformerMixin, Counting):
             table.admit(list(featurizer.classes))
         featurizer._adopt(inputs, table, featurizer.strip)
         featurizer._check_params_suit_table()
-        return featurizer  # type: ignore[no-any-return]
+        return featurizer
 
     def summary(self, n_values: int = 3) -> Listing:
         """The columns and crosses, ranked by how much they tell about the label.

@@ -15,7 +15,7 @@ from countwise.core.jit import kernel
 
 class Folds(NamedTuple):
     of_row: Array
-    count: int
+    n_folds: int
     # The rows that each fold learns from, as masks; None if those are all the other folds.
     teachers: list[Array] | None = None
 

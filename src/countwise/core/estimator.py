@@ -43,7 +43,7 @@ def instance(wording: str, *kinds: type) -> Rule:
     return Rule(wording, lambda value: isinstance(value, kinds))
 
 
-def _within(wording: str, kind: type, low: float, high: float) -> Rule:
+def _within(wording: str, kind: Any, low: float, high: float) -> Rule:
     wording += f" of at least {low}" if high == math.inf else f" from {low} to {high}"
     top = min(high, modelfile.MAX_COUNT)
     return Rule(wording, lambda value: isinstance(value, kind) and low <= value <= top)
@@ -76,7 +76,7 @@ class Estimator(BaseEstimator):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, untouched, as scikit-learn requires."""
-        vars(self).update({name: arguments[name] for name in self._rules if name in arguments})
+        self.__dict__.update({name: arguments[name] for name in self._rules if name in arguments})
 
     def _check_params(self) -> None:
         for name, rule in self._rules.items():

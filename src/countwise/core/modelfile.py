@@ -62,8 +62,9 @@ def write(path: PathLike, state: State) -> None:
     header = json.dumps(state, default=set_aside, sort_keys=True, separators=(",", ":")).encode()
     checksum = hashlib.sha256()
     with replacing(path) as file:
-        parts = [_PREFIX.pack(_MAGIC, VERSION, len(header)), header]
-        for part in (*parts, *(array.reshape(-1).view(np.uint8).data for array in arrays)):
+        parts: list[bytes | memoryview] = [_PREFIX.pack(_MAGIC, VERSION, len(header)), header]
+        parts += [array.reshape(-1).view(np.uint8).data for array in arrays]
+        for part in parts:
             for piece in (part, bytes(-len(part) % _ALIGNMENT)):
                 checksum.update(piece)
                 file.write(piece)

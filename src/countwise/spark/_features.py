@@ -47,7 +47,7 @@ class Featurizing:
             vectorizers, counter = {}, model
         else:
             vectorizers, counter = {str(text): model}, None
-        self.feature_names = model.get_feature_names_out() if model is counter else None
+        self.feature_names = [] if model is not counter else list(model.get_feature_names_out())
         self.columns = [*vectorizers, *(counted_columns(counter) if counter else ())]
         self._vectorizers = {name: _for_worker(part) for name, part in vectorizers.items()}
         self._counter = _for_worker(counter) if counter and not folded else None
@@ -88,8 +88,8 @@ def with_features(
     names = frame.columns
     for name in featurizing.columns:
         column(frame, name)  # refuses a missing one here, not in every task
-    as_vector = output is not None or featurizing.feature_names is None
-    added = [output or "features"] if as_vector else list(featurizing.feature_names)  # type: ignore[arg-type]
+    as_vector = output is not None or not featurizing.feature_names
+    added = [output or "features"] if as_vector else featurizing.feature_names
     if taken := sorted(set(added) & set(kept)):
         raise ValueError(f"The frame already has a column {taken[0]!r}. Drop it, or pass output=.")
     shared = frame.sparkSession.sparkContext.broadcast(featurizing)  # unpacked once in each worker

@@ -74,7 +74,8 @@ class Tables:
             for vectorizer in vectorizers:
                 vectorizer._table.n_documents = float(self.n_rows)
             if self.folded is not None:
-                self.folded.counter._table.totals.flat += part.numbers[0, 1:]
+                totals = self.folded.counter._table.totals
+                totals += part.numbers[0, 1:].reshape(totals.shape)
         elif number <= len(vectorizers):
             vectorizers[number - 1]._table.add(TermTable(KeyTable.of(part.keys), part.numbers))
         else:
