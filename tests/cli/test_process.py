@@ -1,0 +1,122 @@
+"""What only a real process shows: signals, locks, terminals, pipes and imports."""
+
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+import countwise
+from countwise.cli import app
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
+
+COMMANDS = [command.name for command in app.registered_commands]
+# Stops when the new file is written in full, but has not taken the old one's place yet.
+PAUSE_IN_WRITING = """
+import os, signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.fsync = lambda _: (print("writing", flush=True), time.sleep(100))
+"""
+
+
+@pytest.fixture
+def model(run, orders):
+    """The bytes of model.cw. Using it once here leaves the processes nothing to compile."""
+    run("build early.csv --text note --categorical shop --label fraud -o model.cw")
+    run("update model.cw late.csv -o warm.cw")
+    run("transform model.cw late.csv")
+    return Path("model.cw").read_bytes()
+
+
+def test_help_loads_no_heavy_library(start):
+    prelude = f"""
+import contextlib, sys
+from countwise.cli import app
+for name in {COMMANDS}:
+    with contextlib.suppress(SystemExit):
+        app([name, "--help"])
+import atexit
+atexit.register(lambda: print(*sys.modules, file=sys.stderr))
+"""
+    process = start("--help", prelude)
+    out, modules = process.communicate()
+    assert process.returncode == 0
+    assert out.count("Usage:") == len(COMMANDS) + 1 == 11
+    assert "typer" in modules.split()
+    assert not {"numba", "sklearn", "numpy", "pyarrow"} & set(modules.split())
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example_and_plain_metavars(run, name):
+    text = run(f"{name} --help").out
+    assert f"  countwise {name} " in text.partition("Example")[2]
+    assert not set("<>{}") & set(text)
+
+
+def test_version(run):
+    assert run("--version").out == f"countwise {countwise.__version__}\n"
+
+
+def test_updates_at_once_lose_nothing(start, run, model):
+    with FileLock(".model.cw.lock"):
+        updates = [start("update model.cw late.csv") for _ in range(2)]
+        for update in updates:
+            assert any(line.startswith("Waiting") for line in update.stderr)
+        assert Path("model.cw").read_bytes() == model
+    assert [update.wait() for update in updates] == [0, 0]
+    assert run("explain model.cw").out.count("from 130 rows") == 2
+
+
+@pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
+def test_a_signal_leaves_the_old_model(start, run, model, name, code):
+    update = start("update model.cw late.csv", PAUSE_IN_WRITING)
+    assert update.stdout.readline() == "writing\n"
+    update.send_signal(getattr(signal, name))
+    assert update.communicate()[1].strip() == ""
+    assert update.returncode == code
+    assert Path("model.cw").read_bytes() == model
+    assert name == "SIGKILL" or not list(Path().glob(".*.tmp"))
+    assert "from 90 rows" in run("update model.cw late.csv").err  # the lock is free again
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["update model.cw late.csv", "transform warm.cw late.csv --output-format npz -o model.cw"],
+)
+def test_a_disk_without_room_leaves_the_old_file(start, model, command):
+    process = start(command, "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (500, 500))")
+    assert process.communicate()[1].endswith("File too large.\n")
+    assert process.returncode == 1
+    assert Path("model.cw").read_bytes() == model
+    assert not list(Path().glob(".*.tmp"))
+
+
+def test_a_pipe_gets_data_and_no_progress(start, run, model):
+    expected = run("transform model.cw orders.csv").out
+    assert len(expected.splitlines()) == 91
+    assert start("transform model.cw orders.csv").communicate() == (expected, "")
+
+
+def test_a_closed_pipe_ends_quietly(start, model):
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = start("transform model.cw orders.csv", stdout=writer)
+    os.close(writer)
+    assert process.communicate()[1] == ""
+
+
+def test_a_terminal_gets_progress_beside_clean_data(start, run, model):
+    screen, terminal = os.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    process = start("transform model.cw orders.csv", stderr=terminal, env=environment)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError):  # how Linux says that the other side has closed
+        while more := os.read(screen, 4096):
+            shown += more
+    os.close(screen)
+    assert b"Writing" in shown and b"90 rows" in shown
+    assert process.communicate()[0] == run("transform model.cw orders.csv").out
