@@ -14,7 +14,7 @@ from text.samples import MICE, assert_same_bits, assert_same_model, plain_corpus
 
 import countwise
 from countwise import CountVectorizer, HashingVectorizer, TfidfVectorizer
-from countwise.text import _analysis
+from countwise.text import _analysis, _rows, _tally, _wordcache
 
 pytestmark = pytest.mark.filterwarnings("ignore:Words were cut")
 
@@ -215,3 +215,20 @@ def test_many_threads_share_one_vectorizer():
     with ThreadPoolExecutor(8) as pool:
         for i, row in enumerate(pool.map(lambda text: vectorizer.transform([text]), documents)):
             assert_same_bits(row, expected[i])
+
+
+@pytest.mark.parametrize("options", [{}, {"analyzer": "char_wb", "ngram_range": (2, 4)}])
+def test_counters_and_caches_that_fill_up_change_no_bit(options, monkeypatch):
+    documents, vectorizer = plain_corpus(3, 300), TfidfVectorizer(max_features=50, **options)
+    expected = vectorizer.fit_transform(documents)
+    monkeypatch.setattr(_analysis, "_WORD_BLOCK_SIZE", 300)
+    monkeypatch.setattr(_tally, "_MOST_TALLIED", 1000)
+    monkeypatch.setattr(_wordcache, "_MOST_CODES", 1000)
+    assert_same_bits(vectorizer.fit_transform(documents), expected)
+    assert_same_bits(vectorizer.transform(documents), expected)
+
+
+def test_a_document_with_too_many_terms(monkeypatch):
+    monkeypatch.setattr(_rows, "_MOST_ENTRIES", 100)
+    with pytest.raises(OverflowError, match="over 100 terms"):
+        CountVectorizer().fit(["ha " * 101])

@@ -128,7 +128,7 @@ def _tag(length: int) -> int:
 @step
 def _same_tail(storage: _Storage, key_id: int, data: Array, start: int, end: int) -> bool:
     """Whether a stored key equals `data[start:end]` beyond the bytes in its slot."""
-    stored, stored_end = storage.offsets[key_id], storage.offsets[key_id + 1]
+    stored, stored_end = storage.offsets[at(key_id)], storage.offsets[at(key_id + 1)]
     if stored_end - stored != end - start:
         return False
     while start + _INLINE < end:
@@ -169,14 +169,34 @@ def _prefetch_slot(slots: Array, hashes: Array, i: int) -> None:
         prefetch(slots, hashes[at(i + _LOOK_AHEAD)] & (len(slots) - 1))
 
 
+@step
+def _find_easy(slots: Array, keys: Spans, hashes: Array, ids: Array, position: int) -> int:
+    """Fill `ids` while the keys are short and in their first slot, as most are.
+
+    This loop is small enough to keep all its values in registers.
+    """
+    while position < len(ids) - _LOOK_AHEAD:
+        i, mask = at(position), len(slots) - 1
+        prefetch(slots, hashes[at(position + _LOOK_AHEAD)] & mask)
+        start, end, slot = keys.starts[i], keys.ends[i], slots[at(hashes[i] & mask)]
+        if end - start > _INLINE:
+            break
+        first, second = word_pair(keys.data, start, end)
+        if (slot.first ^ first) | (slot.second ^ second) | (slot.tag ^ _tag(end - start)):
+            break
+        ids[i] = slot.id
+        position += 1
+    return position
+
+
 @kernel
 def _look_up(
     storage: _Storage, size: int, insert: bool, keys: Spans, hashes: Array, ids: Array, done: int
 ) -> tuple[int, int]:
     """Fill `ids[done:]` until a new key does not fit. Returns how far it got, and the new size."""
-    for position in range(done, len(ids)):
-        _prefetch_slot(storage.slots, hashes, position)
-        i = at(position)
+    while done < len(ids):
+        done = _find_easy(storage.slots, keys, hashes, ids, done)
+        i = at(done)
         start, end = keys.starts[i], keys.ends[i]
         slot = storage.slots[at(_probe(storage, hashes[i], keys.data, start, end))]
         if slot.tag != _EMPTY:
@@ -184,15 +204,16 @@ def _look_up(
         elif not insert:
             ids[i] = ABSENT
         else:
-            used = storage.offsets[size]
+            used = storage.offsets[at(size)]
             full = size + 1 == len(storage.offsets)
             if full or used + end - start + PADDING > len(storage.data):
-                return position, size
-            storage.offsets[size + 1] = copy_span(keys.data, start, end, storage.data, used)
+                return done, size
+            storage.offsets[at(size + 1)] = copy_span(keys.data, start, end, storage.data, used)
             _occupy(slot, size, keys.data, start, end)
             ids[i] = size
             size += 1
-    return len(ids), size
+        done += 1
+    return done, size
 
 
 @kernel

@@ -77,7 +77,7 @@ def _advance(keys: Spans, items: Array, low: int, high: int, depth: int) -> None
 
 @step
 def _differing_bits(items: Array, low: int, high: int) -> int:
-    bits = 0
+    bits: Any = 0
     for i in range(low + 1, high):
         bits |= np.int64(items[at(i)].word ^ items[at(low)].word)
     return bits

@@ -9,12 +9,14 @@ import sklearn
 from numpy.typing import DTypeLike
 
 from countwise.core.arrays import Array, frozen, offsets_of
+from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel, step
 from countwise.core.threads import map_threads
 from countwise.text._rows import Rows
 
 MAX_INT32 = 2**31 - 1
 
+_LOOK_AHEAD = 64
 _NORMS = {None: 0, "l1": 1, "l2": 2}
 
 
@@ -103,6 +105,7 @@ def _row_norm(values: Array, start: int, end: int, norm: int) -> float:
 def _weigh(
     bounds: Array, columns: Array, values: Array, idf: Array, sublinear: bool, norm: int
 ) -> None:
+    last = bounds[len(bounds) - 1] - 1
     for row in range(len(bounds) - 1):
         start, end = bounds[row], bounds[row + 1]
         if sublinear:
@@ -111,6 +114,7 @@ def _weigh(
                     values[at(i)] = 1 + math.log(values[at(i)])
         if len(idf):
             for i in range(start, end):
+                prefetch(idf, columns[at(min(i + _LOOK_AHEAD, last))])
                 values[at(i)] *= idf[at(columns[at(i)])]
         length = _row_norm(values, start, end, norm) if norm else 0.0
         if length != 0:

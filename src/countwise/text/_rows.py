@@ -19,6 +19,7 @@ NO_COLUMN = -1
 _KEY_BITS = 32
 _DIGIT_BITS = 11
 _SHORT_RUN, _LONG_RUN = 512, 4096  # entries that are sorted together
+_MOST_ENTRIES = 2**31 - 1
 _LARGEST_CHUNK = 2**21
 _LOOK_AHEAD = 48
 
@@ -40,6 +41,8 @@ class RowStore:
 
     def reserve(self, n_rows: int, most_entries: int) -> Rows:
         """Room for a block. The next block reuses it, unless this one is kept."""
+        if most_entries > _MOST_ENTRIES:
+            raise OverflowError(f"A document holds over {_MOST_ENTRIES:,} terms; split it.")
         if most_entries > self._free.shape[1]:
             size = max(most_entries, min(4 * self._stored, _LARGEST_CHUNK))
             self._free = np.empty((2, size), np.int32)
@@ -55,8 +58,9 @@ class RowStore:
 def arrange(rows: Rows, out: Rows, n_columns: int, scratch: Scratch) -> None:
     """Sort each row, add up equal columns and drop NO_COLUMN. `out` may be `rows` itself."""
     room = min(_LONG_RUN + int((rows.bounds[1:] - rows.bounds[:-1]).max()), len(rows.columns))
-    buffers = scratch("items", room), scratch("spare items", room), scratch("edges", 2**_DIGIT_BITS)
-    _sort_rows(rows, out, int(n_columns - 1).bit_length(), *buffers)
+    items, spare = scratch("items", room), scratch("spare items", room)
+    edges = scratch("edges", 2**_DIGIT_BITS, np.int32)
+    _sort_rows(rows, out, int(n_columns - 1).bit_length(), items, spare, edges)
 
 
 @kernel
@@ -125,7 +129,7 @@ def _write_row(items: Array, start: int, end: int, column_bits: int, out: Rows, 
     previous, total = NO_COLUMN, 0
     for i in range(start, end):
         column, count = items[at(i)] & (1 << column_bits) - 1, items[at(i)] >> _KEY_BITS
-        new = np.int64(column != previous)
+        new = int(column != previous)
         used, total, previous = used + new, count + (total & new - 1), column
         out.columns[at(used - 1)], out.counts[at(used - 1)] = column, total
     return used

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from countwise.core.arrays import Array, with_room
+from countwise.core.jit import at, kernel
 from countwise.core.keytable import KeyTable, encode_keys
 from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
 from countwise.core.sorting import sorted_order
@@ -41,7 +42,7 @@ class TermTable:
     def add(self, other: "TermTable", weight: float = 1.0) -> Array:
         """Add another table's counts. Returns the ids that its terms have here."""
         ids = self.terms.add(other.terms.keys)
-        self.reserve()[ids] += weight * other.counts
+        _add_counts(self.reserve(), ids, other.counts, float(weight))
         self.n_documents += weight * other.n_documents
         return ids
 
@@ -76,3 +77,11 @@ class TermTable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TermTable.decode, (self.encode(keep_order=True),)
+
+
+@kernel
+def _add_counts(counts: Array, ids: Array, added: Array, weight: float) -> None:
+    """`counts[ids] += weight * added`, without its three temporary arrays."""
+    for i in range(len(ids)):
+        counts[at(ids[i]), 0] += weight * added[i, 0]
+        counts[at(ids[i]), 1] += weight * added[i, 1]

@@ -13,9 +13,9 @@ from countwise.text._analysis import Worker
 from countwise.text._rows import Rows
 from countwise.text._table import TermTable
 
-# All that counting needs of a term, in one cache line. Entries are numbered from 1 across blocks.
-_TALLY = np.dtype([("last_entry", "i4"), ("documents", "i4"), ("occurrences", "i4")])
-_MOST_TALLIED = 2**31 - 2
+# All that counting needs of a term lies side by side. Between documents, `in_document` is zero.
+_TALLY = np.dtype([("in_document", "i4"), ("documents", "i4"), ("occurrences", "i4")])
+_MOST_TALLIED = 2**31 - 1
 _LOOK_AHEAD = 32
 
 
@@ -31,14 +31,11 @@ class Tallier(Worker):
         return self._table.terms.add(terms, self.scratch)
 
     def rows(self, codes: Array, bounds: Array) -> Rows:
-        if len(codes) > _MOST_TALLIED:
-            raise OverflowError(f"A document holds at most {_MOST_TALLIED:,} terms; split it.")
         if self._n_tallied + len(codes) > _MOST_TALLIED:
             self.table()
         self._tallies = with_room(self._tallies, len(self._table.terms))
         rows = self.store.reserve(len(bounds) - 1, len(codes))
-        rows.counts.fill(0)
-        _tally(codes, bounds, self._tallies, self._n_tallied + 1, rows)
+        _tally(codes, bounds, self._tallies, rows)
         self._n_tallied += len(codes)
         self._table.n_documents += len(bounds) - 1
         return rows
@@ -54,23 +51,21 @@ class Tallier(Worker):
 
 
 @kernel
-def _tally(ids: Array, bounds: Array, tallies: Array, first_entry: int, out: Rows) -> None:
-    """A term is new to a document if its last entry lies before the document's first."""
+def _tally(ids: Array, bounds: Array, tallies: Array, out: Rows) -> None:
     size = 0
     for row in range(len(bounds) - 1):
-        row_start = size
         for i in range(bounds[row], bounds[row + 1]):
             if i + _LOOK_AHEAD < len(ids):
                 prefetch(tallies, ids[at(i + _LOOK_AHEAD)])
             term = ids[at(i)]
             tally = tallies[at(term)]
-            entry = tally.last_entry - first_entry
-            new = np.int64(entry < row_start)
-            entry += (size - entry) * new  # a branch here would be a coin toss
-            size += new
-            tally.last_entry = first_entry + entry
-            tally.documents += new
-            tally.occurrences += 1
-            out.columns[at(entry)] = term
-            out.counts[at(entry)] += 1
+            seen = tally.in_document
+            out.columns[at(size)], tally.in_document = term, seen + 1
+            size += seen == 0  # a repeat is overwritten, which costs less than a branch
+        for entry in range(out.bounds[row], size):
+            tally = tallies[at(out.columns[at(entry)])]
+            count, tally.in_document = tally.in_document, 0
+            out.counts[at(entry)] = count
+            tally.documents += 1
+            tally.occurrences += count
         out.bounds[row + 1] = size
