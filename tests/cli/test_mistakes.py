@@ -11,6 +11,7 @@ BAD_INPUT = {
     "build orders.csv --text note -o orders.csv": "in use as another file",
     "build orders.csv --text note -o -": "Only features can go to standard output",
     "build orders.csv --text fraud -o x.cw": "--analyzer char_wb",
+    "featurize orders.csv --text note --text fraud -o x.csv": "Column 'fraud': empty vocabulary",
     "build orders.csv --text note --min-df 80 -o x.cw": "meets --min-df 80",
     "build orders.csv --text note --ngram-range 2 1 -o x.cw": "--ngram-range",
     "build orders.csv --categorical shop --label amount -o x.cw": "--target-type numeric",

@@ -126,6 +126,13 @@ def test_counts_from_a_spreadsheet_import(run, features):
     assert features("transform model.cw new.csv").tolist() == [[2.5, 1], [0, 1200], [0, 0], [4, 0]]
 
 
+def test_lookalikes_in_counts_are_pointed_out(run, write):
+    columns = {"feature": ["shop", "Shop"], "value": ["a\xa0b", "c"], "label": "ny", "count": "12"}
+    write("counts.csv", columns)
+    said = run("import counts.csv -o model.cw").err
+    assert "'shop' and 'Shop' look alike" in said and "no-break spaces" in said
+
+
 def test_a_bare_count_featurizer_stays_bare_and_keeps_its_spaces(run, features, write):
     rows = {"shop": ["a", " a", " a", None], "fraud": [0, 1, 1, 0]}
     counter = CountFeaturizer(["shop"]).fit(rows, rows["fraud"])

@@ -121,3 +121,11 @@ def test_an_ambiguous_date_is_settled_by_the_suggested_format(column):
 def test_unclear_times_are_refused(column, cells, message):
     with pytest.raises(ValueError, match=message):
         column("time", cells)
+
+
+@pytest.mark.parametrize(
+    ("key", "noted"), [("cafe\u0301", True), ("a\xa0b", True), ("café", False)]
+)
+def test_keys_that_only_look_plain_are_kept_and_noted(save, read, key, noted):
+    assert read(save(f"k,n\n\xa0{key},1\n"), {"k": "key"}) == [[key]]
+    assert ("typed plainly" in read.notes) == noted

@@ -12,6 +12,7 @@ from countwise.cli._console import say
 from countwise.cli._feeding import open_files
 from countwise.cli._options import ReadFlags
 from countwise.core.spreadsheet import from_text
+from countwise.files._header import folded
 from countwise.files._source import is_string
 from countwise.files.reading import DataFiles, Role
 
@@ -54,4 +55,13 @@ def _table(files: DataFiles, marked: bool) -> pa.Table:
         say(f"Note: {note}")
     if not batches:
         raise ValueError("There are no counts to import.")
-    return pa.concat_tables(batches)
+    table = pa.concat_tables(batches)
+    _note_lookalikes(table[files.real_names(["feature"])[0]].drop_null().unique().to_pylist())
+    return table
+
+
+def _note_lookalikes(features: list[str]) -> None:
+    spellings: dict[str, str] = {}
+    for name in features:
+        if (first := spellings.setdefault(folded(name), name)) != name:
+            say(f"Note: the features {first!r} and {name!r} look alike, and are counted apart.")

@@ -52,15 +52,20 @@ def counter_of(model: Any, action: str) -> CountFeaturizer:
     return counter
 
 
+def terms_of(name: str, vectorizer: Any) -> str:
+    """How many features a text column gives. Having none is an error that names the column."""
+    if isinstance(vectorizer, HashingVectorizer):
+        return f"{vectorizer.n_features:,} hashed features"
+    try:
+        n_terms = len(vectorizer._columns())
+    except ValueError as error:
+        raise ValueError(f"Column {name!r}: {error}") from error
+    return f"{counted(n_terms, 'term')} from {counted(vectorizer._table.n_documents, 'row')}"
+
+
 def contents(table: TableFeaturizer) -> list[str]:
     """What a model holds, one line for each column and one for the label."""
-    lines = [
-        f"{name}: {part.n_features:,} hashed features"
-        if isinstance(part, HashingVectorizer)
-        else f"{name}: {counted(len(part._columns()), 'term')} from "
-        f"{counted(part._table.n_documents, 'row')}"
-        for name, part in table.vectorizers_.items()
-    ]
+    lines = [f"{name}: {terms_of(name, part)}" for name, part in table.vectorizers_.items()]
     if table.counter_ is None:
         return lines
     counts = table.counter_._table

@@ -11,7 +11,7 @@ from scipy.sparse import csr_matrix
 from countwise.cli._console import counted, say
 from countwise.cli._feeding import Batch, Column
 from countwise.cli._labels import numbering
-from countwise.cli._models import check_destination
+from countwise.cli._models import check_destination, terms_of
 from countwise.cli._options import OutputFlags
 from countwise.files.reading import DataFiles
 from countwise.files.writing import check_output, write_features
@@ -47,6 +47,8 @@ class Output:
         batches: Iterable[Batch],
         describe: Callable[[Batch], Any],
     ) -> None:
+        for name, vectorizer in model.vectorizers_.items():
+            terms_of(name, vectorizer)  # names a column that has no terms
         names = model.get_feature_names_out().tolist()
         n_counts = len(model.counter_.get_feature_names_out()) if model.counter_ else 0
         number = numbering(model, self._files) if self._label else None

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from countwise.files._source import Cells, first_true, is_string
 
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d+)$"
+_LOOKALIKES = r"[\x{a0}\x{202f}\x{300}-\x{36f}]"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -28,7 +29,13 @@ def to_keys(cells: Cells) -> pa.Array:
     if not is_string(cells.values.type):
         return cells.values
     keys = trimmed(cells.values)
-    if b"," not in (keys.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+    data = (keys.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+    if not data.isascii() and pc.match_substring_regex(keys, _LOOKALIKES).true_count:
+        cells.source.notes.append(
+            f"{cells.source.path}: column {cells.name!r} has no-break spaces, or accents stored "
+            "apart from their letters. Such a value differs from the same one typed plainly."
+        )
+    if b"," not in data:
         return keys
     if cells.source.options.decimal == ",":
         return pc.replace_substring_regex(keys, _DECIMAL_COMMA, r"\1.\2")
