@@ -3,11 +3,13 @@ import os
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import count_oracle as oracle
 import numpy as np
 import pyarrow as pa
 import pytest
+from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from pyspark import TaskContext
 from pyspark.ml.classification import LogisticRegression
@@ -219,3 +221,22 @@ def test_what_is_missing_is_named(setup, advice):
         [sys.executable, "-c", code], env={"PATH": ""}, capture_output=True, text=True
     )
     assert advice in done.stderr
+
+
+@pytest.mark.usefixtures("spark")
+def test_the_example_job_runs_under_spark_submit(tmp_path):
+    scripts, examples = Path(sys.executable).parent, ROOT / "examples"
+    job = [examples / "spark_job.py", examples / "orders.csv", "model.cw"]
+    environment = os.environ | {"PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}"}
+    command = [
+        scripts / "spark-submit",
+        "--master",
+        "local[2]",
+        "-c",
+        "spark.ui.enabled=false",
+        *job,
+    ]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    n_features = len(countwise.load(tmp_path / "model.cw").get_feature_names_out())
+    assert f"Trained on {n_features} features." in done.stdout

@@ -1,0 +1,52 @@
+"""The examples in the README and the manual run, in a folder that holds a copy of examples/."""
+
+import doctest
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def pages_with(fence):
+    chosen = [page for page in PAGES if f"```{fence}\n" in page.read_text("utf-8")]
+    return pytest.mark.parametrize("page", chosen, ids=lambda page: page.name)
+
+
+@pytest.fixture(autouse=True)
+def _workplace(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+
+@pages_with("pycon")
+def test_python_examples(page):
+    text = re.sub(r"(?m)^```$", "", page.read_text("utf-8"))  # a fence is not part of the output
+    examples = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(
+        examples
+    )
+    assert attempted
+    assert not failed
+
+
+@pages_with("sh")
+def test_shell_examples(page):
+    script = "\n".join(re.findall(r"(?ms)^```sh\n(.*?)^```", page.read_text("utf-8")))
+    done = subprocess.run(["bash", "-euc", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        text = (page.parent / (target or page.name)).read_text("utf-8")
+        headings = [line.lstrip("# ").lower().replace(" ", "-") for line in text.splitlines()]
+        assert not anchor or anchor in headings, (target, anchor)
