@@ -1,6 +1,6 @@
 """Filling the feature matrix: for new rows, for the rows of a fold, and for rows in time order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +9,16 @@ from countwise.categorical._evidence import gather_evidence, pools_of, replay
 from countwise.categorical._folds import Timeline
 from countwise.categorical._formula import NO_NOISE, Formula, Views, apply_formula, priors_of
 from countwise.categorical._rows import Rows, Source
-from countwise.categorical._table import CountTable
+from countwise.categorical._table import LOOK_AHEAD, CountTable
 from countwise.categorical._targets import Outcomes
 from countwise.core.arrays import Array
 from countwise.core.hashing import mixed
+from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel
 from countwise.core.threads import map_threads
 
-_BLOCK_VALUES = 2**17  # statistics worked on at a time, so that they stay in cache
+_RUN = 512
+_BLOCK_VALUES = 2**15  # statistics worked on at a time, so that they stay in cache
 
 
 class Training(NamedTuple):
@@ -70,11 +72,12 @@ class Describer:
         def fill(number: int, source: Source, out: Array) -> None:
             codes, keys = rows[source]
             cells = self.table.counts[source].index.find(keys)
-            if alike and keys.size * len(self._visible) < rows.size:
-                self._fill_by_key(source, cells, codes, training, out)
-            else:
-                noise = _noise_for(training.noise, number)
-                self._fill_by_row(source, cells, codes, training._replace(noise=noise), out)
+            if alike and 2 * keys.size < rows.size:
+                self._fill_by_case(source, cells, codes, training, out)
+                return
+            noisy = training._replace(noise=_noise_for(training.noise, number))
+            for block, features in self._blocks(source, cells, codes, noisy):
+                out[:, block] = features.T
 
         return self._matrix(rows, fill)
 
@@ -125,29 +128,30 @@ class Describer:
         map_threads(lambda i: fill(i, sources[i], out[i]), range(len(sources)), rows.n_threads)
         return out.reshape(len(sources) * self.width, rows.size).T
 
-    def _features(self, source: Source, cells: Array, codes: Array, training: Training) -> Array:
-        evidence = self.evidence(source, cells, codes, training.view_of)
-        evidence[:, -1] -= training.own
-        return self.apply(evidence, training.view_of, training.noise, self.views[source])
-
-    def _fill_by_key(
-        self, source: Source, cells: Array, codes: Array, training: Training, out: Array
-    ) -> None:
-        """With few keys for many rows, work out each key in each view once, and copy."""
-        n_views = len(self._visible)
-        keys = np.arange(len(cells), dtype=np.int32).repeat(n_views)
-        views = np.tile(np.arange(n_views, dtype=np.int32), len(cells))
-        features = self._features(source, cells, keys, Training(views, training.own[:1], NO_NOISE))
-        _copy_features(features.reshape(len(cells), n_views, -1), codes, training.view_of, out)
-
-    def _fill_by_row(
-        self, source: Source, cells: Array, codes: Array, training: Training, out: Array
-    ) -> None:
+    def _blocks(
+        self, source: Source, cells: Array, codes: Array, training: Training
+    ) -> Iterator[tuple[slice, Array]]:
+        """The features of these rows, a few at a time."""
         size = _BLOCK_VALUES // self.table.totals.shape[1]
         for start in range(0, len(codes), size):
             block = slice(start, start + size)
-            part = Training(*(field[block] for field in training))
-            out[:, block] = self._features(source, cells, codes[block], part).T
+            view_of, own, noise = (field[block] for field in training)
+            evidence = self.evidence(source, cells, codes[block], view_of)
+            evidence[:, -1] -= own
+            yield block, self.apply(evidence, view_of, noise, self.views[source])
+
+    def _fill_by_case(
+        self, source: Source, cells: Array, codes: Array, training: Training, out: Array
+    ) -> None:
+        """Rows with the same key and view are one case. Work out each case once, and copy."""
+        known = np.zeros((len(cells), len(self._visible)), np.int32)
+        case_of, keys, views = np.empty((3, len(codes)), np.int32)
+        n_cases = _find_cases(codes, training.view_of, known, case_of, keys, views)
+        cases = Training(views[:n_cases], training.own[:n_cases], NO_NOISE)
+        features = np.empty((n_cases, self.width))
+        for block, of_block in self._blocks(source, cells, keys[:n_cases], cases):
+            features[block] = of_block
+        _copy_features(features, case_of, out)
 
 
 def _noise_for(words: Array, source_number: int) -> Array:
@@ -155,8 +159,30 @@ def _noise_for(words: Array, source_number: int) -> Array:
 
 
 @kernel
-def _copy_features(features: Array, codes: Array, view_of: Array, out: Array) -> None:
+def _find_cases(
+    codes: Array, view_of: Array, known: Array, case_of: Array, keys: Array, views: Array
+) -> int:
+    """Number the distinct pairs of key and view, and list them. `known` starts as zeros."""
+    n_cases = 0
     for row in range(len(codes)):
-        of_row = features[at(codes[row]), at(view_of[row])]
-        for column in range(len(of_row)):
-            out[column, row] = of_row[column]
+        if row + LOOK_AHEAD < len(codes):
+            prefetch(known, codes[row + LOOK_AHEAD] * known.shape[1])
+        key, view = codes[row], view_of[row]
+        keys[at(n_cases)], views[at(n_cases)] = key, view
+        # Whether a case is new is hard to predict, so this loop does not branch on it.
+        seen = known[at(key), at(view)]
+        n_cases += seen == 0
+        known[at(key), at(view)] = number = n_cases if seen == 0 else seen
+        case_of[row] = number - 1
+    return n_cases
+
+
+@kernel
+def _copy_features(features: Array, case_of: Array, out: Array) -> None:
+    """`out[:] = features[case_of].T`, in runs of rows whose cases stay in cache."""
+    for start in range(0, len(case_of), _RUN):
+        cases = case_of[start : start + _RUN]
+        for column in range(features.shape[1]):
+            target = out[column, start : start + _RUN]
+            for i in range(len(cases)):
+                target[i] = features[at(cases[i]), column]

@@ -23,12 +23,14 @@ from countwise.categorical._targets import (
 )
 from countwise.core.arrays import Array, with_room
 from countwise.core.estimator import integer
+from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel
 from countwise.core.modelfile import MAX_COUNT, State, require, stored
 from countwise.core.strings import Spans
 from countwise.core.threads import map_threads
 
 Sketch = tuple[int, int] | None  # depth and bits; None for an exact table
+LOOK_AHEAD = 32  # how many rows early a kernel asks for the memory that a row will need
 SKETCH_DEPTH, SKETCH_BITS = integer(1, 16), integer(1, 26)
 
 
@@ -196,9 +198,14 @@ def _widened(stats: Array, classes: list[Any] | None, wanted: list[Any] | None) 
 def _count_rows(
     cells: Array, codes: Array, layers: Array, outcomes: Outcomes, stats: Array
 ) -> None:
-    for row in range(len(codes)):
-        if layers[row] >= 0:
-            for depth in range(cells.shape[1]):
+    _, n_layers, n_stats = stats.shape
+    for depth in range(cells.shape[1]):
+        for row in range(len(codes)):
+            ahead = row + LOOK_AHEAD
+            if ahead < len(codes):
+                cell = cells[at(codes[ahead]), depth]
+                prefetch(stats, (cell * n_layers + layers[ahead]) * n_stats)
+            if layers[row] >= 0:
                 cell = cells[at(codes[row]), depth]
                 count_row(stats[at(cell), at(layers[row])], outcomes, row)
 
