@@ -93,7 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, default=20_000_000, help="for build and update")
     parser.add_argument("--feature-rows", type=int, default=5_000_000, help="for the other two")
-    parser.add_argument("--folder", help="where the files go for the while; 3 GB by default")
+    parser.add_argument("--folder", help="where the temporary files go; they take about 3 GB")
     arguments = parser.parse_args()
     print_machine(["countwise", "numba", "pyarrow"])
     print(f"\n{'':10}{'rows':>12}{'CSV MB':>9}{'seconds':>9}{'rows/s':>12}{'peak MB':>9}")

@@ -5,12 +5,14 @@ from pathlib import Path
 import count_oracle as oracle
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction import text
 
 from countwise.categorical._folds import hashed_folds
+from countwise.cli import _output
 
 COUNTS = "--categorical shop --categorical zip --features counts,log_odds,backoff,total,rate"
 BOTH = "--text note --categorical shop --label fraud"
@@ -101,6 +103,16 @@ def test_files_formats_and_batches_do_not_matter(features, orders, small_batches
     assert_array_equal(features(f"featurize 'part*' {flags}"), expected)
     by_time = features(f"featurize orders.csv {flags} --time day")
     assert_array_equal(features(f"featurize 'part*' {flags} --time day"), by_time)
+
+
+@pytest.mark.parametrize("flags", ["", "--time day"])
+def test_wide_rows_are_written_a_few_at_a_time(run, orders, monkeypatch, flags):
+    command = f"featurize orders.csv {BOTH} --id id --noise-scale 1 {flags}"
+    expected = run(f"{command} -o -").out
+    monkeypatch.setattr(_output, "_DENSE_CELLS", 40)
+    assert run(f"{command} -o -").out == expected
+    run(f"{command} -o out.parquet")
+    assert pq.read_metadata("out.parquet").num_row_groups == 9
 
 
 @pytest.mark.parametrize("name", ["out.npz", "out.parquet", "out.csv", "out.svm"])

@@ -24,6 +24,15 @@ class Batch(NamedTuple):
     extras: dict[Column, pa.Array]
     row_numbers: Array
 
+    def parts(self, size: int) -> Iterator["Batch"]:
+        for start in range(0, len(self.row_numbers), size):
+            rows = slice(start, start + size)
+            yield Batch(
+                {name: column[rows] for name, column in self.columns.items()},
+                {name: column[rows] for name, column in self.extras.items()},
+                self.row_numbers[rows],
+            )
+
 
 def open_files(
     patterns: Sequence[str], flags: ReadFlags, time_format: str | None = None

@@ -17,6 +17,8 @@ from countwise.files.reading import DataFiles
 from countwise.files.writing import check_output, write_features
 from countwise.table import TableFeaturizer
 
+_DENSE_CELLS = 1 << 21  # count features held at a time: many classes or crosses make rows wide
+
 
 class Output:
     """Making one refuses what cannot be written, before any work is done."""
@@ -58,7 +60,8 @@ class Output:
                 {column[0]: batch.extras[column] for column in self._ids},
                 number(batch.extras[self._label]) if number and self._label else None,
             )
-            for batch in batches
+            for whole in batches
+            for batch in whole.parts(max(1, _DENSE_CELLS // max(n_counts, 1)))
         )
         no_ids = {name: pa.array([], pa.string()) for name, _ in self._ids}
         first = next(pieces, (csr_matrix((0, len(names))), no_ids, None))
