@@ -75,6 +75,7 @@ def compare(title: str, work: Any, documents: list[str], **options: Any) -> None
         rivals = [Contender("lenlp", prepare), Contender("lenlp, 1 thread", prepare, threads=1)]
 
     sample = [document[:2000] for document in documents[:300]]
+    measure(ours[0], sample, sample, keep_output=False)  # compiling would add to a peak
     rows = [measure(Contender("scikit-learn", partial(work, THEIRS, options)), documents, sample)]
     for contender in ours:
         row = measure(contender, documents, sample)

@@ -119,7 +119,7 @@ def test_a_document_that_is_a_number():
 
 
 def test_arrow_text_that_is_not_utf8():
-    with pytest.raises(ValueError, match="UTF8"):
+    with pytest.raises(ValueError, match="invalid UTF-8"):
         CountVectorizer().fit(pa.array([b"red fox \xf4"]).view(pa.string()))
 
 

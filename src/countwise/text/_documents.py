@@ -98,7 +98,8 @@ def _arrow_blocks(column: pa.ChunkedArray, reading: Reading, size: int) -> Itera
             if not reading.missing_is_empty:
                 raise missing_document(f"Row {row + batch.is_null().index(True).as_py()}", None)
             batch = batch.fill_null("")
-        batch.validate(full=True)  # kernels rely on valid UTF-8, and Arrow does not promise it
+        binary = pa.binary() if batch.type == pa.string() else pa.large_binary()
+        batch.view(binary).validate(full=True)  # the offsets; decoding checks the bytes
         spans = Spans.from_arrow(batch)
         for start, end in _cuts(spans.starts, int(spans.ends[-1]), size):
             yield spans.take(slice(start, end))

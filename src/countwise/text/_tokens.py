@@ -13,11 +13,9 @@ from countwise.core.intrinsics import bytes_above, bytes_other_than, count_bits,
 from countwise.core.jit import at, kernel, step
 from countwise.core.keytable import ABSENT, KeyTable
 from countwise.core.strings import PADDING, Spans, copy_span
-from countwise.text._codepoints import LAST_ASCII, decode
+from countwise.text._codepoints import LAST_ASCII, WIDTH, decode
 from countwise.text._folding import SPACE
 
-# The length of a UTF-8 character by its first byte.
-_WIDTH = np.repeat([1, 2, 3, 4], [0xC0, 0x20, 0x10, 0x10])
 _STRIDE = 8
 
 
@@ -122,7 +120,7 @@ def _drop_single_letters(data: Array, first: int, last: int, out: _Output) -> in
         start, end = out.starts[at(word)], out.ends[at(word)]
         out.starts[at(kept)], out.ends[at(kept)] = start, end
         # A dropped word is simply overwritten, which costs less than a branch.
-        kept += end - start > _WIDTH[data[at(start)]]
+        kept += end - start > WIDTH[data[at(start)]]
     return kept
 
 
@@ -175,15 +173,15 @@ def _squeeze(documents: Spans, whitespace: Array, text: Array, offsets: Array) -
     for document in range(len(documents.starts)):
         position, run_start = documents.starts[document], -1
         while position < documents.ends[document]:
-            code, after = decode(documents.data, position)
+            code, width = decode(documents.data, position)
             blank = code < len(whitespace) and whitespace[at(code)]
             if blank and run_start >= 0:
                 text[run_start] = SPACE
                 used = run_start + 1
             else:
                 run_start = used if blank else -1
-                used = copy_span(documents.data, position, after, text, used)
-            position = after
+                used = copy_span(documents.data, position, position + width, text, used)
+            position += width
         offsets[document + 1] = used
 
 
@@ -194,7 +192,7 @@ def _split_characters(strings: Spans, out: _Output) -> None:
         for position in range(strings.starts[i], strings.ends[i]):
             byte = strings.data[at(position)]
             if byte & 0xC0 != 0x80:  # not a continuation byte
-                out.starts[at(found)], out.ends[at(found)] = position, position + _WIDTH[byte]
+                out.starts[at(found)], out.ends[at(found)] = position, position + WIDTH[byte]
                 found += 1
         out.bounds[i + 1] = found
 
