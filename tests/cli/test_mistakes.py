@@ -12,6 +12,7 @@ BAD_INPUT = {
     "build orders.csv --text note -o -": "Only features can go to standard output",
     "build orders.csv --text fraud -o x.cw": "--analyzer char_wb",
     "featurize orders.csv --text note --text fraud -o x.csv": "Column 'fraud': empty vocabulary",
+    "build orders.csv --text note --vectorizer hashing --n-features 99000000 -o x.cw": "the limit",
     "build orders.csv --text note --min-df 80 -o x.cw": "meets --min-df 80",
     "build orders.csv --text note --ngram-range 2 1 -o x.cw": "--ngram-range",
     "build orders.csv --categorical shop --label amount -o x.cw": "--target-type numeric",
@@ -76,3 +77,18 @@ def test_a_mistake_is_named_and_changes_no_file(run, orders, write, command):
     assert (BAD_INPUT | BAD_USAGE)[command] in result.err.partition("Error: ")[2]
     assert result.out == ""
     assert files() == before
+
+
+def test_too_many_classes_or_crosses(run, write):
+    write("long.csv", {"shop": ["a"] * 1001, "y": [f"y{i}" for i in range(1001)]})
+    assert "at most 1,000" in run("build long.csv --categorical shop --label y -o x.cw", code=1).err
+    write("wide.csv", {f"c{i}": "ab" for i in range(150)} | {"y": "ab"})
+    columns = [f"--categorical=c{i}" for i in range(150)]
+    assert "10,000" in run("build wide.csv --all-pairs --label y -o x.cw", *columns, code=1).err
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_warning_comes_once_and_names_a_flag(run, write, small_batches):
+    write("marks.csv", {"note": ["de\u0301ja\u0300 vu"] * 20})
+    small_batches()
+    assert run("featurize marks.csv --text note -o x.csv").err.count("--whole-words") == 1

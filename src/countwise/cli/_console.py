@@ -1,5 +1,6 @@
 """What the commands say, all of it on standard error."""
 
+import functools
 import re
 import sys
 import warnings
@@ -50,10 +51,6 @@ def _with_flags(message: str) -> str:
     )
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"Warning: {_with_flags(str(message))}")
-
-
 def explain_error(error: BaseException) -> None:
     message = _with_flags(str(error))
     if isinstance(error, OSError) and error.strerror:
@@ -81,7 +78,7 @@ def progress(activity: str, total: Callable[[], int | None]) -> Iterator[Callabl
 
 @contextmanager
 def messages() -> Iterator[None]:
-    """Show warnings as plain lines, and say so if Numba turns out to have no cached code."""
+    """Show each warning once as a plain line, and say so if Numba turns out to have no cached code."""
     from numba.core import event
 
     class Announcer(event.Listener):
@@ -95,6 +92,7 @@ def messages() -> Iterator[None]:
         def on_end(self, _: Any) -> None:
             pass
 
+    warn_once = functools.cache(lambda text: say(f"Warning: {_with_flags(text)}"))
     with warnings.catch_warnings(), event.install_listener("numba:compile", Announcer()):
-        warnings.showwarning = _show_warning
+        warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
         yield

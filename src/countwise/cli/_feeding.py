@@ -18,6 +18,8 @@ from countwise.table import TableFeaturizer, counted_columns
 
 Column = tuple[str, Role]
 
+_MOST_HASHED_FEATURES = 1 << 24
+
 
 class Batch(NamedTuple):
     columns: dict[str, pa.Array]  # what the model reads, under its names
@@ -83,6 +85,11 @@ class Feed:
         self._blanked = [name for name, part in texts.items() if part.missing != "empty"]
         for vectorizer in texts.values():
             require_content(vectorizer)
+            if getattr(vectorizer, "n_features", 0) > _MOST_HASHED_FEATURES:
+                raise ValueError(
+                    f"--n-features is {vectorizer.n_features:,}. Feature files name every feature, "
+                    f"so the limit is {_MOST_HASHED_FEATURES:,}."
+                )
         self._label: str | None = None
         self._may_be_amounts = False
         self.classes: list[Any] = []  # the model's, and those that have been read since
