@@ -61,3 +61,20 @@ def test_each_thread_gets_a_value_of_its_own():
 
     map_threads(work, range(2), 2)
     assert sorted(values.all()) == [[0], [1]]
+
+
+def test_the_earliest_error_is_raised():
+    later_failed = threading.Event()
+
+    def fail(i):
+        if i == 0:
+            later_failed.wait(30)
+        later_failed.set()
+        raise KeyError(i)
+
+    with pytest.raises(KeyError, match="0"):
+        map_threads(fail, range(2), 2)
+
+
+def test_no_more_threads_than_asked_for():
+    assert len(set(map_threads(lambda _: threading.get_ident(), range(5000), 3))) <= 3

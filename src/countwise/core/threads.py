@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from queue import Empty, SimpleQueue
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import joblib
 
@@ -79,7 +79,7 @@ class _Team(Generic[_Item, _Result]):
     def work_until(self, most_waiting: int) -> None:
         with suppress(Empty):
             while self.tasks.qsize() > most_waiting and not self.errors:
-                self._run(self.tasks.get_nowait(), Exception)
+                self._run(self.tasks.get_nowait(), Exception)  # Ctrl-C passes at once
 
     def dismiss(self) -> None:
         """Drop the tasks that still wait, and see the others out."""
@@ -92,17 +92,15 @@ class _Team(Generic[_Item, _Result]):
             helper.join()
 
     def _help(self) -> None:
-        while self._run(self.tasks.get(), BaseException):
-            pass
+        while (task := self.tasks.get()) is not None:
+            self._run(task, BaseException)
 
-    def _run(self, task: tuple[int, _Item] | None, caught: type[BaseException]) -> bool:
-        if task is not None:
-            number, item = task
-            try:
-                self.results[number] = self._function(item)
-            except caught as error:
-                self.errors[number] = error
-        return task is not None
+    def _run(self, task: Any, caught: type[BaseException]) -> None:
+        number, item = task
+        try:
+            self.results[number] = self._function(item)
+        except caught as error:
+            self.errors[number] = error
 
 
 class PerThread(Generic[_Result]):

@@ -135,8 +135,10 @@ class Pruning(NamedTuple):
         most = len(ids) if self.max_features is None else self.max_features
         if most < len(ids):  # sort only the terms that have a chance
             ids = ids[frequency[ids] >= np.partition(frequency[ids], -most)[-most]]
-        keys = table.terms.keys if len(ids) == len(df) else table.terms.keys.take(ids)
-        ids = ids[alphabetical_order(keys, n_threads)]
+        if len(ids) == len(df):
+            ids = alphabetical_order(table.terms.keys, n_threads)
+        else:
+            ids = ids[alphabetical_order(table.terms.keys.take(ids), n_threads)]
         if most < len(ids):
             ids = ids[np.sort(np.argsort(-frequency[ids], kind="stable")[:most])]
         return Vocabulary(table.terms, ids)

@@ -15,7 +15,8 @@ from countwise.core.keytable import KeyTable
 from countwise.core.strings import Spans
 from countwise.text._tokens import Groups, characters, ngrams
 
-_MOST_CODES = 2**23  # past this the cache starts afresh, so a stream cannot make it grow for ever
+# Past either limit the cache starts afresh, so a stream cannot make it grow for ever.
+_MOST_WORDS, _MOST_CODES = 2**19, 2**23
 _STRIDE = 16
 _LOOK_AHEAD = 16
 
@@ -31,7 +32,7 @@ class WordCache:
 
     def codes(self, words: Groups, encode: _Encode, scratch: Scratch) -> tuple[Array, Array]:
         """The codes of the n-grams of all words, and their bounds by document."""
-        if self._offsets[len(self._words)] > _MOST_CODES:
+        if len(self._words) > _MOST_WORDS or self._offsets[len(self._words)] > _MOST_CODES:
             self._clear()
         known, (data, starts, ends) = len(self._words), words.spans
         ids = self._words.add(Spans.of(data, starts - 1, ends + 1))  # with the spaces around them
