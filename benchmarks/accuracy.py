@@ -60,7 +60,7 @@ def main():
     parser.add_argument("--splits", type=int, default=3)
     arguments = parser.parse_args()
     X, y = read_table(arguments) if arguments.file else skewed_table(arguments.rows)
-    kept = np.random.default_rng(0).permutation(len(y))[: arguments.rows]
+    kept = np.sort(np.random.default_rng(0).permutation(len(y))[: arguments.rows])
     X, y = X.iloc[kept].astype(object), y[kept]
     models = {name: partial(lightgbm_on, encoder) for name, encoder in ENCODERS.items()}
     models["CatBoost, 500 trees"] = partial(catboost_on, list(X))
