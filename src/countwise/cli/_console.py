@@ -78,7 +78,7 @@ def progress(activity: str, total: Callable[[], int | None]) -> Iterator[Callabl
 
 @contextmanager
 def messages() -> Iterator[None]:
-    """Show each warning once as a plain line, and say so if Numba turns out to have no cached code."""
+    """Show each warning once, as a plain line, and say so when Numba has to compile."""
     from numba.core import event
 
     class Announcer(event.Listener):
