@@ -70,7 +70,7 @@ def print_table(title: str, measurements: Sequence[Measurement]) -> None:
     for row in measurements:
         speed = measurements[0].seconds / row.seconds
         print(
-            f"  {row.name:{width}}  {row.seconds * 1000:10,.2f}  {speed:6.1f}x  {row.runs:4}"
+            f"  {row.name:{width}}  {row.seconds * 1000:10,.3f}  {speed:6.1f}x  {row.runs:4}"
             f"  {row.peak_mb:7,.0f}  {row.added_mb:8,.0f}",
             flush=True,
         )

@@ -50,8 +50,10 @@ def fitting(module: str, options: Options, with_dict: bool = False) -> Run:
     return run
 
 
-def transforming(module: str, options: Options, training: list[str]) -> Run:
-    vectorizer = _class(module)(**options)
+def transforming(
+    module: str, options: Options, training: list[str], name: str = "TfidfVectorizer"
+) -> Run:
+    vectorizer = _class(module, name)(**options)
     vectorizer.fit(training)
     return lambda documents: (vectorizer.transform(documents), vectorizer)
 
@@ -100,12 +102,13 @@ def require_agreement(what: str, ours: Any, theirs: Any) -> None:
 
 def describe(documents: list[str]) -> str:
     size = sum(len(document.encode()) for document in documents)
-    return f"{len(documents):,} documents, {size / 1e6:,.2f} MB"
+    return f"{len(documents):,} document{'s' * (len(documents) != 1)}, {size:,} bytes"
 
 
 def small(documents: list[str]) -> None:
-    serving = partial(transforming, training=documents)
-    compare("One short document through transform", serving, [documents[0][:100]])
+    for name in ("TfidfVectorizer", "CountVectorizer"):
+        serving = partial(transforming, training=documents, name=name)
+        compare(f"One short document through {name}.transform", serving, [documents[0][:100]])
     compare("A fit on a hundred documents", fitting, documents[:100])
 
 

@@ -14,7 +14,9 @@ def assert_holds(spans, texts):
     assert not any(array.flags.writeable for array in spans)
 
 
-@pytest.mark.parametrize("texts", [[], [""], TEXTS, [*TEXTS, "\ud800 alone"]])
+@pytest.mark.parametrize(
+    "texts", [[], [""], TEXTS, 50 * TEXTS, [*TEXTS, "\ud800"], 200 * ["\udc00"]]
+)
 def test_from_texts(texts):
     assert_holds(Spans.from_texts(texts), texts)
 

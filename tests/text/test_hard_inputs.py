@@ -138,6 +138,22 @@ def test_a_count_too_large_for_its_type():
         HashingVectorizer(dtype=np.int8, norm=None).transform(["ha " * 300])
 
 
+def test_one_short_document_is_checked_and_unshared():
+    vectorizer = CountVectorizer(dtype=np.int8).fit(["ha ho"])
+    with pytest.raises(OverflowError, match=r"128.*int8"):
+        vectorizer.transform(["ha " * 128])
+    first = vectorizer.transform(["ha ho"])
+    first.resize(3, 1)
+    second = vectorizer.transform(["ho"])
+    second.check_format()
+    assert (first.toarray().tolist(), second.toarray().tolist()) == ([[1], [0], [0]], [[0, 1]])
+
+
+def test_the_keys_of_a_dict_are_documents():
+    matrix = CountVectorizer().fit_transform(dict.fromkeys(MICE))
+    assert_same_bits(matrix, CountVectorizer().fit_transform(MICE))
+
+
 def test_wide_indices_only_when_needed(monkeypatch):
     narrow = TfidfVectorizer().fit_transform(MICE)
     for bound, index_type in [(narrow.nnz, np.int32), (narrow.nnz - 1, np.int64)]:

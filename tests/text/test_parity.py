@@ -58,6 +58,8 @@ def compare(name, options, documents, unseen=()):
     assert mine.get_feature_names_out().tolist() == oracle.get_feature_names_out().tolist()
     assert_close(matrix, expected)
     assert_same_bits(mine.transform(documents), matrix)
+    for row, document in enumerate(documents[:6]):
+        assert_same_bits(mine.transform([document]), matrix[row])
     if unseen:
         assert_close(mine.transform(unseen), oracle.transform(unseen))
 

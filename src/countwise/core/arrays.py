@@ -31,7 +31,7 @@ def with_room(array: Array, rows: int) -> Array:
 def offsets_of(lengths: Array) -> Array:
     """Where each of a run of items starts, followed by where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 

@@ -1,6 +1,7 @@
 """Byte strings as kernels see them: spans of one buffer."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from countwise.core.jit import at, kernel, step
 
 # Bytes that a buffer holds beyond its last string, so that wide loads and stores stay inside it.
 PADDING = 64
+
+_WORTH_ARROW = 128
 
 # _KEEP[n] keeps the first n bytes of a pair of words.
 _KEEP = (np.tri(17, 16, -1, np.uint8) * np.uint8(255)).view(np.int64)
@@ -62,14 +65,18 @@ class Spans(NamedTuple):
 
     @classmethod
     def from_bytes(cls, items: Sequence[bytes]) -> "Spans":
-        lengths = np.fromiter(map(len, items), np.int64, len(items))
-        return cls.packed(np.frombuffer(b"".join(items), np.uint8), offsets_of(lengths))
+        offsets = np.fromiter(accumulate(map(len, items), initial=0), np.int64, len(items) + 1)
+        offsets.setflags(write=False)
+        data = np.frombuffer(b"".join([*items, bytes(PADDING)]), np.uint8)
+        return cls(data, offsets[:-1], offsets[1:])
 
     @classmethod
     def from_texts(cls, texts: Sequence[str]) -> "Spans":
         try:
+            if len(texts) < _WORTH_ARROW:
+                return cls.from_bytes(list(map(str.encode, texts)))
             return cls.from_arrow(pa.array(texts, pa.large_string()))
-        except UnicodeError:  # Arrow refuses lone surrogates
+        except UnicodeError:  # a lone surrogate
             return cls.from_bytes([to_utf8(text) for text in texts])
 
     @classmethod

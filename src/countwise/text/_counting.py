@@ -20,8 +20,9 @@ from countwise.core.modelfile import State
 from countwise.core.threads import thread_count
 from countwise.text._base import Vectorizer, warn, warn_of_cut_words
 from countwise.text._corpus import Counted, count_corpus, count_listed
+from countwise.text._documents import is_one_short_text
 from countwise.text._explain import explanation
-from countwise.text._matrix import Weighting, assemble
+from countwise.text._matrix import Weighting, assemble, single_row
 from countwise.text._table import TermTable
 from countwise.text._vocabulary import PRUNING_RULES, Finder, Pruning, Vocabulary, listed_terms
 
@@ -93,8 +94,13 @@ class CountingVectorizer(Vectorizer):
 
     def transform(self, raw_documents: Any) -> Any:
         """A CSR matrix with a row for each document and a column for each term."""
-        self._weighting()  # an unfitted vectorizer fails before it consumes the documents
-        finder = partial(Finder, self._columns())
+        weighting, columns = self._weighting(), self._columns()
+        plain_words = self.analyzer == "word" and self.input == "content" and not self.whole_words
+        if plain_words and is_one_short_text(raw_documents):
+            # Setting up the kernels would take longer than finding a few words in Python.
+            counts = columns.counts(self.build_analyzer()(raw_documents[0]))
+            return single_row(counts, len(columns), self._dtype(), self.binary, weighting)
+        finder = partial(Finder, columns)
         return self._matrix(self._analysis().rows(finder, raw_documents))
 
     def inverse_transform(self, X: Any) -> list[Array]:

@@ -1,6 +1,6 @@
 """Cutting a corpus into blocks of about equal size, whatever holds it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from countwise.text._tokens import Groups
 
 _MOST_DOCUMENTS = 16_384
 _FIRST_DOCUMENTS = 128
+_SHORT_TEXT = 500
 _TOKENS_PER_BLOCK = 32_768
 
 
@@ -62,6 +63,8 @@ def only_column(corpus: Any, reading: Reading) -> Any:
             "Iterable over raw text documents expected, string object received. "
             "Put a single document in a list."
         )
+    if isinstance(corpus, Mapping) and all(v is None or np.isscalar(v) for v in corpus.values()):
+        return corpus  # not a dict of columns: its keys are the documents, as in scikit-learn
     if (frame := Frame.of(corpus)) is not None:
         if len(frame.names) != 1:
             raise ValueError(
@@ -72,6 +75,11 @@ def only_column(corpus: Any, reading: Reading) -> Any:
     if isinstance(corpus, np.ndarray) and corpus.shape[1:] == (1,):
         return corpus if reading.user_takes_anything else corpus[:, 0]
     return corpus
+
+
+def is_one_short_text(corpus: Any) -> bool:
+    one = type(corpus) in (list, tuple) and len(corpus) == 1
+    return one and type(corpus[0]) is str and len(corpus[0]) <= _SHORT_TEXT
 
 
 def _python_values(documents: Any) -> Iterator[Any]:

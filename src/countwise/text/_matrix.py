@@ -1,6 +1,8 @@
 """Weighting rows, and joining blocks of rows into one CSR matrix."""
 
 import math
+from copy import copy
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,9 +46,17 @@ def csr_class() -> Any:
     return sp.csr_array if arrays else sp.csr_matrix
 
 
+@lru_cache(maxsize=16)
+def _empty_row(cls: Any, n_columns: int) -> Any:
+    return cls((1, n_columns))
+
+
 def _csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Any:
-    matrix = csr_class()((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
-    matrix.indices, matrix.indptr = indices, indptr  # SciPy may have chosen another width
+    if len(indptr) == 2:  # SciPy's constructor takes as long as all else that one short row needs
+        matrix = copy(_empty_row(csr_class(), n_columns))
+    else:
+        matrix = csr_class()((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
+    matrix.data, matrix.indices, matrix.indptr = data, indices, indptr  # SciPy may change a width
     matrix.has_canonical_format = True
     return matrix
 
@@ -71,7 +81,7 @@ def assemble(
         start, end = entry_starts[i], entry_starts[i + 1]
         counts = rows.counts[: end - start]
         if data.dtype.kind in "iu" and not binary:
-            _check_fits(counts, data.dtype)
+            _check_fits(int(counts.min(initial=0)), int(counts.max(initial=0)), data.dtype)
         data[start:end] = 1 if binary else counts
         indices[start:end] = rows.columns[: end - start]
         indptr[row_starts[i] + 1 : row_starts[i + 1] + 1] = rows.bounds[1:] + start
@@ -83,10 +93,29 @@ def assemble(
     return _csr(data, indices, indptr, n_columns)
 
 
-def _check_fits(counts: Array, dtype: np.dtype[Any]) -> None:
-    limits = np.iinfo(dtype)
-    for count in (int(counts.max(initial=0)), int(counts.min(initial=0))):
-        if not limits.min <= count <= limits.max:
+def single_row(
+    counts: dict[int, int],
+    n_columns: int,
+    dtype: DTypeLike,
+    binary: bool,
+    weighting: Weighting | None,
+) -> Any:
+    """The matrix that `assemble` would give for one row of counts by column."""
+    columns = sorted(counts)
+    values = [1] * len(columns) if binary else [counts[column] for column in columns]
+    _check_fits(0, max(values, default=0), np.dtype(dtype))
+    data, indices = np.array(values, dtype), np.array(columns, np.int32)
+    if weighting is not None:
+        weighting.apply(np.array([0, len(data)], np.int64), indices, data)
+    return _csr(data, indices, np.array([0, len(data)], np.int32), n_columns)
+
+
+def _check_fits(least: int, most: int, dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "iu":
+        return
+    limit = 2 ** (8 * dtype.itemsize - (dtype.kind == "i"))
+    for count in (most, least):
+        if not (-limit if dtype.kind == "i" else 0) <= count < limit:
             raise CountOverflowError(
                 f"A count of {count} would overflow dtype={dtype}; pass a wider dtype."
             )

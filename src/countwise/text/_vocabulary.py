@@ -1,5 +1,6 @@
 """Which terms get a column, and which column."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from numbers import Integral
@@ -40,6 +41,15 @@ class Vocabulary:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def counts(self, terms: Iterable[Any]) -> dict[int, int]:
+        """The counts of a few terms, by column."""
+        counts = Counter(terms)
+        ids = self.terms.find(pack_terms(list(counts)))
+        renumber(ids, self.column_of)
+        by_column = dict(zip(ids.tolist(), counts.values(), strict=True))
+        by_column.pop(NO_COLUMN, None)
+        return by_column
 
     @cached_property
     def names(self) -> Array:
