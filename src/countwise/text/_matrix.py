@@ -122,9 +122,14 @@ def _check_fits(least: int, most: int, dtype: np.dtype[Any]) -> None:
 
 
 @step
-def _row_norm(values: Array, start: int, end: int, norm: int) -> float:
+def _apply_idf(columns: Array, values: Array, start: int, end: int, idf: Array, norm: int) -> float:
+    """Multiply a row by the idf, if there is one, and return the row's length."""
     total = 0.0
     for i in range(start, end):
+        if len(idf):
+            if i + _LOOK_AHEAD < len(columns):
+                prefetch(idf, columns[at(i + _LOOK_AHEAD)])
+            values[at(i)] *= idf[at(columns[at(i)])]
         value = np.float64(values[at(i)])
         total += value * value if norm == 2 else abs(value)
     return math.sqrt(total) if norm == 2 else total
@@ -134,18 +139,13 @@ def _row_norm(values: Array, start: int, end: int, norm: int) -> float:
 def _weigh(
     bounds: Array, columns: Array, values: Array, idf: Array, sublinear: bool, norm: int
 ) -> None:
-    last = bounds[len(bounds) - 1] - 1
     for row in range(len(bounds) - 1):
         start, end = bounds[row], bounds[row + 1]
         if sublinear:
             for i in range(start, end):
                 if values[at(i)] != 1:
                     values[at(i)] = 1 + math.log(values[at(i)])
-        if len(idf):
-            for i in range(start, end):
-                prefetch(idf, columns[at(min(i + _LOOK_AHEAD, last))])
-                values[at(i)] *= idf[at(columns[at(i)])]
-        length = _row_norm(values, start, end, norm) if norm else 0.0
-        if length != 0:
+        length = _apply_idf(columns, values, start, end, idf, norm)
+        if norm and length != 0:
             for i in range(start, end):
                 values[at(i)] /= length
