@@ -5,8 +5,9 @@ The input is a list of Python strings, and `harness` says how runs are timed. Ev
 countwise is checked against scikit-learn's. lenlp cuts words by other rules and does not sort its
 columns, so its result is not.
 
-countwise builds the `vocabulary_` dict on first use, which `transform` does not need. The line
-"with vocabulary_" includes that.
+countwise leaves two things until they are used: the `vocabulary_` dict, which `transform` does not
+need, and after a fit on several threads the look-up table, which it does. The line "nothing lazy"
+includes both.
 """
 
 import argparse
@@ -39,13 +40,15 @@ def _class(module: str, name: str = "TfidfVectorizer") -> Any:
     return getattr(import_module(module), name)
 
 
-def fitting(module: str, options: Options, with_dict: bool = False) -> Run:
+def fitting(module: str, options: Options, nothing_lazy: bool = False) -> Run:
     cls = _class(module)
 
     def run(documents: list[str]) -> Any:
         vectorizer = cls(**options)
         matrix = vectorizer.fit_transform(documents)
-        return matrix, vectorizer, vectorizer.vocabulary_ if with_dict else None
+        if nothing_lazy:
+            return matrix, vectorizer, vectorizer.vocabulary_, vectorizer.transform(["any text"])
+        return matrix, vectorizer
 
     return run
 
@@ -70,7 +73,7 @@ def compare(title: str, work: Any, documents: list[str], **options: Any) -> None
         Contender("countwise, 1 thread", partial(work, OURS, options | {"n_jobs": 1})),
     ]
     if work is fitting:
-        ours.append(Contender("countwise, with vocabulary_", partial(work, OURS, options, True)))
+        ours.append(Contender("countwise, nothing lazy", partial(work, OURS, options, True)))
     rivals = []
     if work is not hashing and find_spec("lenlp"):
         prepare = partial(work, LENLP, options)

@@ -34,6 +34,28 @@ def test_it_numbers_keys_as_a_dict_does(seed):
     check_against_a_dict(random_keys(seed, size) for size in (0, 1, 50, 3000, 40_000))
 
 
+@pytest.mark.parametrize("sizes", [(0, 0), (0, 64), (500, 0), (3000, 2000), (10, 9000)])
+def test_uniting_equals_adding(sizes, monkeypatch):
+    monkeypatch.setattr(keytable, "_PART", 100)
+    left, right = (Spans.from_bytes(random_keys(0, size)[size // 3 :]) for size in sizes)
+    united, added, other = KeyTable.of(left), KeyTable.of(left), KeyTable.of(right)
+    assert united.unite(other, n_threads=3).tolist() == added.add(other.keys).tolist()
+    assert united.keys.to_bytes() == added.keys.to_bytes()
+    more = Spans.from_bytes(random_keys(0, 5000) + random_keys(1, 5000))
+    assert united.find(more).tolist() == added.find(more).tolist()
+    assert united.add(more).tolist() == added.add(more).tolist()
+
+
+def test_too_many_keys(monkeypatch):
+    monkeypatch.setattr(keytable, "_MAX_KEYS", 300)
+    full = KeyTable()
+    full.add(Spans.from_rows(np.arange(300)))
+    with pytest.raises(OverflowError, match="at most 300"):
+        full.add(Spans.from_bytes([b"one more"]))
+    with pytest.raises(OverflowError, match="at most 300"):
+        full.unite(KeyTable.of(Spans.from_bytes([b"one more"])), n_threads=1)
+
+
 def test_keys_with_one_hash_stay_apart(monkeypatch):
     monkeypatch.setattr(keytable, "hash_spans", lambda keys, seed, out: out.fill(-1))
     check_against_a_dict(random_keys(0, size) for size in (100, 2000))

@@ -8,6 +8,7 @@ hashed a batch ahead of their look-up, so that their slots can be prefetched.
 """
 
 import secrets
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel, step
 from countwise.core.modelfile import State, require, stored
 from countwise.core.strings import PADDING, Spans, copy_span, word_pair
+from countwise.core.threads import map_threads
 
 ABSENT = -1
 
@@ -26,13 +28,14 @@ _EMPTY = 0  # the tag of a free slot; that of a used one is its key's length plu
 _INLINE = 16
 _MAX_TAG = _MAX_KEYS = 2**31 - 1
 _LOOK_AHEAD = 24
+_PART = 2**16
 
 # Ids do not depend on the seed. It is random so that nobody can prepare keys that collide.
 _SEED = secrets.randbits(63)
 
 
 class _Storage(NamedTuple):
-    slots: Array  # a power of two of them, at most half in use
+    slots: Array  # a power of two of them, at most half in use; none right after `unite`
     data: Array  # the keys end to end, in id order
     offsets: Array  # its length bounds the number of keys
 
@@ -42,8 +45,8 @@ class KeyTable:
 
     def __init__(self, expected: int = 0) -> None:
         capacity = 1 << max(expected, 64).bit_length()
-        self._size = 0
-        self._storage = _Storage(
+        self._size, self._filling = 0, threading.Lock()
+        self._stored = _Storage(
             np.zeros(2 * capacity, _SLOT),
             np.zeros(8 * capacity, np.uint8),
             np.zeros(capacity + 1, np.int64),
@@ -74,7 +77,7 @@ class KeyTable:
     @property
     def keys(self) -> Spans:
         """The keys in id order."""
-        return Spans.packed(self._storage.data, self._storage.offsets[: self._size + 1])
+        return Spans.packed(self._stored.data, self._stored.offsets[: self._size + 1])
 
     def add(self, keys: Spans, scratch: Scratch | None = None) -> Array:
         """The id of each key. New keys get the next free ids."""
@@ -92,18 +95,52 @@ class KeyTable:
         _look_up(self._storage, self._size, False, keys, hashes, ids, 0)
         return ids
 
+    def unite(self, other: "KeyTable", n_threads: int) -> Array:
+        """`add(other.keys)` for a large table. The next look-up, if any, pays for new slots."""
+        keys = other.keys
+        parts = (keys.take(slice(i, i + _PART)) for i in range(0, max(keys.size, 1), _PART))
+        ids = np.concatenate(map_threads(self.find, parts, n_threads))
+        new = np.flatnonzero(ids == ABSENT)
+        size = _checked_size(self._size + len(new))
+        ids[new] = np.arange(self._size, size, dtype=np.int32)
+        (_, data, offsets), (added, added_offsets) = self._stored, keys.take(new).pack()
+        data = np.concatenate([data[: offsets[self._size]], added, np.zeros(PADDING, np.uint8)])
+        offsets = np.concatenate([offsets[: self._size], offsets[self._size] + added_offsets])
+        self._stored, self._size = _Storage(np.zeros(0, _SLOT), data, offsets), size
+        return ids
+
+    @property
+    def _storage(self) -> _Storage:
+        """The storage, with slots for all keys."""
+        if not len(self._stored.slots):
+            with self._filling:
+                if not len(self._stored.slots):
+                    self._refill(1 << max(self._size, 64).bit_length())
+        return self._stored
+
     def _make_room(self, length: int) -> None:
         """Grow whatever stands in the way of one more key of this length."""
         slots, data, offsets = self._storage
         data = with_room(data, offsets[self._size] + length + PADDING)
-        if self._size == len(offsets) - 1:
-            if self._size == _MAX_KEYS:
-                raise OverflowError(f"A table holds at most {_MAX_KEYS:,} distinct keys.")
-            capacity = len(slots) // 2 * (4 if self._size < 2**18 else 2)
-            slots = np.zeros(2 * capacity, _SLOT)
-            offsets = np.pad(offsets, (0, min(capacity, _MAX_KEYS) - self._size))
-            _fill_slots(slots, self.keys, _prepare(self.keys, None)[0])
-        self._storage = _Storage(slots, data, offsets)
+        self._stored = _Storage(slots, data, offsets)
+        if _checked_size(self._size + 1) == len(offsets):
+            self._refill(len(slots) // 2 * (4 if self._size < 2**18 else 2))
+
+    def _refill(self, capacity: int) -> None:
+        """Put the keys into new slots, with room for `capacity` keys in all."""
+        slots, offsets = (
+            np.zeros(2 * capacity, _SLOT),
+            np.zeros(min(capacity, _MAX_KEYS) + 1, np.int64),
+        )
+        offsets[: self._size + 1] = self._stored.offsets[: self._size + 1]
+        _fill_slots(slots, self.keys, _prepare(self.keys, None)[0])
+        self._stored = _Storage(slots, self._stored.data, offsets)
+
+
+def _checked_size(size: int) -> int:
+    if size > _MAX_KEYS:
+        raise OverflowError(f"A table holds at most {_MAX_KEYS:,} distinct keys.")
+    return size
 
 
 def encode_keys(keys: Spans) -> State:

@@ -32,7 +32,6 @@ class _Work(NamedTuple):
 def sorted_order(keys: Spans, n_threads: int = 1) -> Array:
     """The positions of the keys in ascending order."""
     items, spare = np.empty(keys.size, _ITEM), np.empty(keys.size, _ITEM)
-    items["key"] = np.arange(keys.size)
 
     def sort(runs: Array, most_rounds: int = -1) -> Array:
         """Work on disjoint runs, and return those still unsorted."""
@@ -42,15 +41,15 @@ def sorted_order(keys: Spans, n_threads: int = 1) -> Array:
         work = _Work(items, spare, stack, np.empty(256, np.int64))
         return stack[: _sort_runs(keys, work, len(runs), most_rounds)]
 
-    if keys.size > 1:
-        items["word"] = 0  # equal words make the first round load real ones
-        runs = np.array([[0, keys.size, -_BYTES_PER_WORD]])
-        if n_threads > 1 and keys.size > _WORTH_THREADS:
-            while len(runs) == 1:
-                runs = sort(runs, most_rounds=1)
-            map_threads(sort, runs[:, np.newaxis], n_threads)
-        else:
-            sort(runs)
+    starts = range(0, keys.size, _WORTH_THREADS)
+    map_threads(lambda low: _start(keys, items, low, low + _WORTH_THREADS), starts, n_threads)
+    runs = np.array([[0, keys.size, 0]])
+    if n_threads > 1 and keys.size > _WORTH_THREADS:
+        while len(runs) == 1:
+            runs = sort(runs, most_rounds=1)
+        map_threads(sort, runs[:, np.newaxis], n_threads)
+    elif keys.size > 1:
+        sort(runs)
     return items["key"].copy()
 
 
@@ -141,6 +140,14 @@ def _split_by_byte(work: _Work, waiting: int, low: int, high: int, depth: int, s
 
 
 @kernel
+def _start(keys: Spans, items: Array, low: int, high: int) -> None:
+    high = min(high, len(items))
+    for i in range(low, high):
+        items[at(i)].key = i
+    _advance(keys, items, low, high, 0)
+
+
+@kernel
 def _sort_runs(keys: Spans, work: _Work, waiting: int, most_rounds: int) -> int:
     while waiting and most_rounds:
         most_rounds -= 1
@@ -148,8 +155,7 @@ def _sort_runs(keys: Spans, work: _Work, waiting: int, most_rounds: int) -> int:
         low, high, depth = work.stack[waiting, 0], work.stack[waiting, 1], work.stack[waiting, 2]
         differing = _differing_bits(work.items, low, high)
         if differing == 0:
-            ended = depth >= 0 and _byte(work.items[low].word, 0) <= _BYTES_PER_WORD
-            if not ended:
+            if _byte(work.items[low].word, 0) > _BYTES_PER_WORD:  # the keys go on
                 _advance(keys, work.items, low, high, depth + _BYTES_PER_WORD)
                 waiting = _push(work.stack, waiting, low, high, depth + _BYTES_PER_WORD)
         elif high - low <= _SHORT_RUN:

@@ -37,7 +37,7 @@ class Counted(NamedTuple):
 
     def arranged(self, vocabulary: Vocabulary, n_threads: int) -> list[Rows]:
         """The rows, with sorted columns in the place of term ids."""
-        column_maps = [vocabulary.column_of[id_map] for id_map in self.id_maps]
+        column_maps = map_threads(vocabulary.column_of.take, self.id_maps, n_threads)
         scratches = PerThread(Scratch)
 
         def work(i: int) -> None:
@@ -72,7 +72,9 @@ def _merge_all(tables: list[TermTable], n_threads: int) -> tuple[TermTable, list
         return tables[0], [np.arange(len(tables[0].terms), dtype=np.int32)]
     halves = [tables[: len(tables) // 2], tables[len(tables) // 2 :]]
     (left, left_maps), (right, right_maps) = map_threads(
-        lambda half: _merge_all(half, n_threads), halves, n_threads if len(tables) > 2 else 1
+        lambda half: _merge_all(half, max(n_threads // 2, 1)),
+        halves,
+        n_threads if len(tables) > 2 else 1,
     )
-    ids = left.add(right)
+    ids = left.unite(right, n_threads)
     return left, left_maps + [ids[id_map] for id_map in right_maps]

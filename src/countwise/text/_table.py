@@ -41,7 +41,13 @@ class TermTable:
 
     def add(self, other: "TermTable", weight: float = 1.0) -> Array:
         """Add another table's counts. Returns the ids that its terms have here."""
-        ids = self.terms.add(other.terms.keys)
+        return self._add_at(self.terms.add(other.terms.keys), other, weight)
+
+    def unite(self, other: "TermTable", n_threads: int) -> Array:
+        """`add` for a table about as large as this one."""
+        return self._add_at(self.terms.unite(other.terms, n_threads), other, 1.0)
+
+    def _add_at(self, ids: Array, other: "TermTable", weight: float) -> Array:
         _add_counts(self.reserve(), ids, other.counts, float(weight))
         self.n_documents += weight * other.n_documents
         return ids

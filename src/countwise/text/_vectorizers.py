@@ -10,12 +10,15 @@ from sklearn.exceptions import NotFittedError
 from countwise.core.arrays import Array
 from countwise.core.estimator import Rule
 from countwise.core.modelfile import State
+from countwise.core.threads import map_threads, thread_count
 from countwise.text._base import DEFAULT_PATTERN, warn
 from countwise.text._counting import CountingVectorizer
 from countwise.text._matrix import Weighting
 from countwise.text._tfidf import TFIDF_RULES, Tfidf, checked_idf, decode_idf
 
 _Function = Callable[[Any], Any]
+
+_COLUMNS_PER_TASK = 2**17
 
 
 class CountVectorizer(CountingVectorizer):
@@ -112,8 +115,10 @@ class TfidfVectorizer(CountVectorizer):
         """The inverse document frequency of each column's term."""
         self._tfidf_settings().require_idf()
         if self._idf is None:
-            df = self._table.document_counts[self._columns().ids]
-            self._idf: Array | None = self._tfidf.idf(df, self._table.n_documents, self._dtype())
+            ids = self._columns().ids
+            parts = np.array_split(ids, len(ids) // _COLUMNS_PER_TASK + 1)
+            idfs = map_threads(self._derived_idf, parts, thread_count(self.n_jobs))
+            self._idf: Array | None = np.concatenate(idfs)
         return self._idf
 
     @idf_.setter
@@ -122,6 +127,10 @@ class TfidfVectorizer(CountVectorizer):
         settings.require_settable_idf()
         self._idf = checked_idf(idf, len(self._columns()))
         self._tfidf = settings
+
+    def _derived_idf(self, ids: Array) -> Array:
+        df = self._table.counts.take(ids, axis=0)[:, 0]
+        return self._tfidf.idf(df, self._table.n_documents, self._dtype())
 
     def _tfidf_settings(self) -> Tfidf:
         if not hasattr(self, "_tfidf"):
