@@ -47,7 +47,8 @@ class Featurizing:
             vectorizers, counter = {}, model
         else:
             vectorizers, counter = {str(text): model}, None
-        self.feature_names = [] if model is not counter else list(model.get_feature_names_out())
+        only_counts = isinstance(model, CountFeaturizer)
+        self.feature_names = list(model.get_feature_names_out()) if only_counts else []
         self.columns = [*vectorizers, *(counted_columns(counter) if counter else ())]
         self._vectorizers = {name: _for_worker(part) for name, part in vectorizers.items()}
         self._counter = _for_worker(counter) if counter and not folded else None

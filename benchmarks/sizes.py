@@ -1,0 +1,47 @@
+"""The bytes that one distinct value costs: in memory, in a Spark shuffle and in a model file.
+
+python -m benchmarks.sizes
+"""
+
+import pickle
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from countwise import CountFeaturizer
+from countwise.categorical.folded import FoldedCounter
+from countwise.spark._tables import Tables
+
+COUNTS = (1_100_000, 1_500_000, 2_000_000)  # tables grow by doubling, so the cost varies
+
+
+def bytes_per_key(count, cv):
+    """For keys of 16 characters and two classes, counted in batches."""
+    ids = np.arange(count)
+    keys = pa.array([f"{i:016x}" for i in range(count)])
+    folded = FoldedCounter(CountFeaturizer(cv=cv))
+    tracemalloc.start()
+    for rows in np.array_split(ids, 20):
+        folded.count({"key": keys.take(rows)}, rows % 2, None, rows)
+    held, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    shuffled = sum(part.nbytes for part in Tables({}, folded).parts())
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.cw")
+        folded.whole().save(path)
+        return np.array([held, peak, shuffled, len(pickle.dumps(folded)), path.stat().st_size]) / count
+
+
+def main():
+    bytes_per_key(100, None)  # compiling is not part of it
+    print("The most bytes for each key:   held   peak  shuffled  broadcast  saved")
+    for name, cv in (("one table", None), ("five folds", 5)):
+        sizes = np.max([bytes_per_key(count, cv) for count in COUNTS], axis=0)
+        print("  {:26} {:6.0f} {:6.0f} {:9.0f} {:10.0f} {:6.0f}".format(name, *sizes))
+
+
+if __name__ == "__main__":
+    main()
