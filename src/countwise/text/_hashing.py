@@ -114,7 +114,7 @@ class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None
         return {}
 
     def _set_state(self, state: State) -> None:
-        """The parameters are all there is."""
+        self._term_settings()  # refuses damaged parameters, which are all there is
 
 
 class _Hasher(Worker):
