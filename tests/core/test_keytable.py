@@ -34,6 +34,11 @@ def test_it_numbers_keys_as_a_dict_does(seed):
     check_against_a_dict(random_keys(seed, size) for size in (0, 1, 50, 3000, 40_000))
 
 
+def test_one_key_is_found_as_in_a_batch():
+    table, asked = KeyTable.of(Spans.from_bytes(random_keys(0, 2000))), random_keys(0, 4000)
+    assert [table.find_one(key) for key in asked] == table.find(Spans.from_bytes(asked)).tolist()
+
+
 @pytest.mark.parametrize("sizes", [(0, 0), (0, 64), (500, 0), (3000, 2000), (10, 9000)])
 def test_uniting_equals_adding(sizes, monkeypatch):
     monkeypatch.setattr(keytable, "_PART", 100)

@@ -35,9 +35,6 @@ class ExactIndex:
         """The cells of each key, with ABSENT for those that are not in use."""
         return self.table.find(keys).reshape(-1, 1)
 
-    def find_one(self, key: bytes) -> int:
-        return int(self.table.find(Spans.from_bytes([key]))[0])
-
     def names(self, cells: Array) -> Spans:
         """What these cells are called in every index of this kind."""
         return self.table.keys.take(cells)

@@ -38,7 +38,7 @@ class Server:
             key = keys[source[0]] if len(source) == 1 else SEPARATOR.join([keys[c] for c in source])
             if not isinstance(index, ExactIndex):
                 evidence[i] = self._estimate(source, index.find(Spans.from_bytes([key])))
-            elif (cell := index.find_one(key)) != ABSENT:
+            elif (cell := index.table.find_one(key)) != ABSENT:
                 evidence[i] = stats[cell]
         return self.describer.apply(evidence, self._view_of, NO_NOISE, self._views).ravel()
 

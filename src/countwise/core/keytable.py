@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch, offsets_of, with_room
-from countwise.core.hashing import hash_spans
+from countwise.core.hashing import hash_span, hash_spans
 from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel, step
 from countwise.core.modelfile import State, require, stored
@@ -94,6 +94,10 @@ class KeyTable:
         hashes, ids = _prepare(keys, scratch)
         _look_up(self._storage, self._size, False, keys, hashes, ids, 0)
         return ids
+
+    def find_one(self, key: bytes) -> int:
+        """`find` for a single key, without the cost of setting up a batch."""
+        return _find_one(*self._storage, np.frombuffer(key + bytes(PADDING), np.uint8), _SEED)
 
     def unite(self, other: "KeyTable", n_threads: int) -> Array:
         """`add(other.keys)` for a large table. The next look-up, if any, pays for new slots."""
@@ -251,6 +255,15 @@ def _look_up(
             size += 1
         done += 1
     return done, size
+
+
+@kernel
+def _find_one(slots: Array, data: Array, offsets: Array, padded_key: Array, seed: int) -> int:
+    """It takes plain arrays, which Numba recognizes much sooner than named tuples."""
+    end = len(padded_key) - PADDING
+    hashed = hash_span(padded_key, 0, end, seed)
+    slot = slots[_probe(_Storage(slots, data, offsets), hashed, padded_key, 0, end)]
+    return ABSENT if slot.tag == _EMPTY else slot.id
 
 
 @kernel
