@@ -53,6 +53,14 @@ def test_what_stays_apart():
     assert totals(values, values) == [1] * len(values)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64, np.uint64])
+def test_integers_at_the_ends_of_their_range(dtype):
+    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for values in ([lowest, lowest + 3], [highest, highest - 3], [lowest, highest]):
+        codes, keys = encode(np.array(values, dtype))
+        assert keys.take(codes).to_bytes() == [str(value).encode() for value in values]
+
+
 def test_strip():
     assert totals([" a", "a\xa0", "", None, " 7.0 "], ["a ", "  ", 7], strip=True) == [2, 2, 1]
 

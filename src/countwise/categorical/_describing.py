@@ -15,7 +15,6 @@ from countwise.core.arrays import Array
 from countwise.core.hashing import mixed
 from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel
-from countwise.core.threads import map_threads
 
 _RUN = 512
 _BLOCK_VALUES = 2**15  # statistics worked on at a time, so that they stay in cache
@@ -124,8 +123,9 @@ class Describer:
     def _matrix(self, rows: Rows, fill: Callable[[int, Source, Array], None]) -> Array:
         """The matrix is laid out by column, so that each thread writes memory of its own."""
         sources = self.table.sources
+        numbers = {source: i for i, source in enumerate(sources)}
         out = np.empty((len(sources), self.width, rows.size))
-        map_threads(lambda i: fill(i, sources[i], out[i]), range(len(sources)), rows.n_threads)
+        rows.for_each(sources, lambda source: fill(numbers[source], source, out[numbers[source]]))
         return out.reshape(len(sources) * self.width, rows.size).T
 
     def _blocks(

@@ -18,6 +18,7 @@ from countwise.core.keytable import KeyTable
 from countwise.core.strings import Spans
 
 _BLOCK = 2**15  # rows hashed at a time, so that their hashes stay in cache
+_NARROW_RANGE = 32
 _RESPELLED_ENDINGS = np.frombuffer(b"0eE", np.uint8)
 
 
@@ -58,6 +59,8 @@ def _encode_arrow(array: pa.ChunkedArray) -> Encoded:
         return _encode_texts(array)
     if pa.types.is_nested(array.type):
         raise TypeError(f"A category must be a single value; got a column of {array.type}.")
+    if pa.types.is_integer(array.type) and (dense := _encode_range(array)) is not None:
+        return dense
     if pa.types.is_dictionary(array.type):
         indexed = array.unify_dictionaries().combine_chunks()
     else:
@@ -68,7 +71,17 @@ def _encode_arrow(array: pa.ChunkedArray) -> Encoded:
     values = pa.concat_arrays([indexed.dictionary, pa.nulls(1, indexed.type.value_type)])
     distinct = _encode_values(values)
     positions = indexed.indices.cast(pa.int32()).fill_null(len(values) - 1).to_numpy()
-    return Encoded(distinct.codes[positions], distinct.keys)
+    return Encoded(distinct.codes.take(positions), distinct.keys)
+
+
+def _encode_range(integers: pa.ChunkedArray) -> Encoded | None:
+    """Integers that lie close together, as labels do, need no look-up."""
+    lowest, highest = pc.min_max(integers).as_py().values()
+    if integers.null_count or not len(integers) or highest - lowest >= _NARROW_RANGE:
+        return None
+    keys = Spans.from_bytes([key_of(value) for value in range(lowest, highest + 1)])
+    values, codes = integers.to_numpy(), np.empty(len(integers), np.int32)
+    return Encoded(np.subtract(values, lowest, out=codes, casting="unsafe"), keys)
 
 
 def _encode_values(values: pa.Array) -> Encoded:

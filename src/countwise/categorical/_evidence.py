@@ -3,8 +3,10 @@
 import numpy as np
 
 from countwise.categorical._formula import Formula, weight_of
+from countwise.categorical._table import LOOK_AHEAD
 from countwise.categorical._targets import Outcomes, count_row
 from countwise.core.arrays import Array
+from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel, step
 
 
@@ -13,8 +15,7 @@ def _visible_sum(layers: Array, visible: Array, statistic: int) -> float:
     """Summed, not subtracted from the whole: rounding would leave a trace of the row's label."""
     total = 0.0
     for layer in range(len(visible)):
-        if visible[layer]:
-            total += layers[layer, statistic]
+        total += layers[layer, statistic] * visible[layer]  # a branch would be hard to predict
     return total
 
 
@@ -40,6 +41,13 @@ def _estimate(
         out[last] = rows if depth == 0 else min(rows, out[last])
 
 
+@step
+def _prefetch_cell(stats: Array, cell: int) -> None:
+    size = stats.shape[1] * stats.shape[2]
+    prefetch(stats, cell * size)
+    prefetch(stats, cell * size + size - 1)
+
+
 @kernel
 def gather_evidence(
     stats: Array,
@@ -56,6 +64,8 @@ def gather_evidence(
     The number of rows is free of labels, and comes from the layers in `whole`.
     """
     for i in range(len(codes)):
+        if i + LOOK_AHEAD < len(codes):
+            _prefetch_cell(stats, cells[at(codes[i + LOOK_AHEAD]), 0])
         _estimate(stats, cells[at(codes[i])], visible[at(view_of[i])], whole, numeric, out[i])
 
 

@@ -184,7 +184,7 @@ class CountFeaturizer(TransformerMixin, Counting):
             table.add_rows(rows, target, layer_of_row)
         training = Training(folds.of_row, target.outcomes.weights > 0, noise)
         features = self._describer_of(table, visible, whole).describe(rows, training)
-        return table.collapsed(whole), features
+        return table.collapsed(whole, rows.n_threads), features
 
     def transform(self, X: Any) -> Array:
         """Describe new rows from the whole table. For the training rows, use `fit_transform`."""

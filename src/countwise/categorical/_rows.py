@@ -1,6 +1,7 @@
 """The caller's columns: which they are, and their values in encoded form."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from itertools import combinations, islice
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -135,6 +136,14 @@ class Rows:
         if source not in self._encoded:
             self._encoded[source] = cross([self[name,] for name in source])
         return self._encoded[source]
+
+    def for_each(self, sources: Sequence[Source], work: Callable[[Source], None]) -> None:
+        """Work on threads. Sources with many keys go first, so that the threads end together."""
+
+        def most_keys(source: Source) -> int:
+            return math.prod(self[name,].keys.size for name in source)
+
+        map_threads(work, sorted(sources, key=most_keys, reverse=True), self.n_threads)
 
 
 def _lined_up(frame: Frame, inputs: Inputs) -> Frame:

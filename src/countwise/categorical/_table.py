@@ -62,6 +62,11 @@ class Counts:
         self._stats = with_room(self._stats, len(self.index))
         _count_rows(cells, column.codes, layers, outcomes, self._stats)
 
+    def collapsed(self, layers: Array) -> "Counts":
+        summed = copy.copy(self)
+        summed.stats = np.einsum("cls,l->cs", self.stats, layers.astype(float))[:, None]
+        return summed
+
     def add_keys(self, keys: Spans, stats: Array) -> None:
         for cells in self.index.add(keys).T:
             self.add_cells(cells, stats)
@@ -98,10 +103,9 @@ class CountTable:
         zeros = np.zeros(rows.size, np.int32)
         layer_of = zeros if layers is None else layers
         _count_rows(np.zeros((1, 1), np.int32), zeros, layer_of, outcomes, self.totals[None])
-        map_threads(
+        rows.for_each(
+            self.sources,
             lambda source: self.counts[source].add_rows(rows[source], outcomes, layer_of),
-            self.counts,
-            rows.n_threads,
         )
 
     def add(self, other: "CountTable", weight: float = 1.0) -> None:
@@ -138,13 +142,12 @@ class CountTable:
             counts.stats = _widened(counts.stats, names, classes)
         self.classes = classes
 
-    def collapsed(self, layers: Array) -> "CountTable":
+    def collapsed(self, layers: Array, n_threads: int = 1) -> "CountTable":
         """A table of one layer, the sum of those that this mask picks. The two share their keys."""
         flat = CountTable([], self.classes, self.sketch)
         flat.totals = self.totals[layers].sum(axis=0, keepdims=True)
-        for source, counts in self.counts.items():
-            flat.counts[source] = summed = copy.copy(counts)
-            summed.stats = np.einsum("cls,l->cs", counts.stats, layers.astype(float))[:, None]
+        summed = map_threads(lambda c: c.collapsed(layers), self.counts.values(), n_threads)
+        flat.counts = dict(zip(self.counts, summed, strict=True))
         return flat
 
     def copy(self) -> "CountTable":

@@ -20,7 +20,7 @@ from countwise.categorical._encoding import encode
 from countwise.categorical._keys import MISSING, key_of, value_of
 from countwise.core.arrays import Array
 from countwise.core.frames import Frame, as_arrow
-from countwise.core.jit import at, step
+from countwise.core.jit import at, kernel, step
 from countwise.core.names import listing
 
 MAX_CLASSES = 1000
@@ -186,8 +186,7 @@ def _distinct_labels(labels: Any, weights: Array) -> tuple[Array, list[Any]]:
     """Each row's class, and the sorted classes. A row of weight 0 brings no class with it."""
     codes, keys = encode(labels)
     example = np.full(keys.size, -1)
-    counted = np.flatnonzero(weights)
-    example[codes[counted]] = counted
+    _find_examples(codes, weights, example)
     used = np.flatnonzero(example >= 0)
     rows = example[used]
     found = list(labels[rows]) if isinstance(labels, np.ndarray) else labels.take(rows).to_pylist()
@@ -205,7 +204,15 @@ def _distinct_labels(labels: Any, weights: Array) -> tuple[Array, list[Any]]:
     classes = sorted_classes(found)
     slots = np.zeros(keys.size, np.int32)
     slots[used] = positions(found, classes)
-    return slots[codes], classes
+    return slots.take(codes), classes
+
+
+@kernel
+def _find_examples(codes: Array, weights: Array, example: Array) -> None:
+    """For each code, the last row that has it and is counted."""
+    for row in range(len(codes)):
+        if weights[row]:
+            example[at(codes[row])] = row
 
 
 def _refuse_to_guess(classes: list[Any]) -> None:
