@@ -29,9 +29,8 @@ def main():
         dicts, frames = new.to_dict("records"), [new[i : i + 1].astype(object) for i in range(10)]
         np.testing.assert_array_equal([ours.transform_one(d) for d in dicts], ours.transform(new))
         slow, fast = microseconds(theirs.transform, frames), microseconds(ours.transform_one, dicts)
-        print(
-            f"{n_rows:12,}  {X.nunique().sum():9,}  {slow:21,.0f}  {fast:16.1f}  {slow / fast:4.0f}x"
-        )
+        values = X.nunique().sum()
+        print(f"{n_rows:12,}  {values:9,}  {slow:21,.0f}  {fast:16.1f}  {slow / fast:4.0f}x")
 
 
 if __name__ == "__main__":

@@ -32,7 +32,9 @@ def bytes_per_key(count, cv):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.cw")
         folded.whole().save(path)
-        return np.array([held, peak, shuffled, len(pickle.dumps(folded)), path.stat().st_size]) / count
+        return (
+            np.array([held, peak, shuffled, len(pickle.dumps(folded)), path.stat().st_size]) / count
+        )
 
 
 def main():

@@ -7,7 +7,7 @@ CARDINALITIES = [30, 100, 1_000, 5_000, 20_000, 100_000, 300_000, 1_000_000]
 
 
 def skewed_table(n_rows, seed=0):
-    """Eight columns of strings whose frequencies follow Zipf's law, and a label that they hint at."""
+    """Eight columns of strings with Zipf's frequencies, and a label that they hint at."""
     rng = np.random.default_rng(seed)
     columns, score = {}, np.full(n_rows, -2.0)
     for i, size in enumerate(CARDINALITIES):

@@ -141,7 +141,7 @@ def test_a_failed_write_leaves_the_old_file(models, path, monkeypatch):
 
 
 def test_what_cannot_be_saved(path):
-    with pytest.raises(ValueError, match="tokenizer=.*data only"):
+    with pytest.raises(ValueError, match=r"tokenizer=.*data only"):
         cw.CountVectorizer(tokenizer=str.split, token_pattern=None).fit(["a"]).save(path)
     with pytest.raises(NotFittedError):
         cw.CountFeaturizer().save(path)

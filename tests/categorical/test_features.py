@@ -66,7 +66,7 @@ def test_transform_one_from_many_threads():
 
 
 def test_transform_one_names_a_missing_column():
-    with pytest.raises(ValueError, match="no column 'shop'. Did you mean 'Shop'"):
+    with pytest.raises(ValueError, match=r"no column 'shop'\. Did you mean 'Shop'"):
         CountFeaturizer().fit(STUDIO_X, STUDIO_Y).transform_one({"Shop": "A"})
 
 

@@ -168,7 +168,10 @@ def test_counts_from_sql_import(tmp_path, suffix):
     X, y, _ = random_rows(0)
     path, database = tmp_path / f"counts.{suffix}", duckdb.connect()
     database.register("events", pd.DataFrame(X).assign(y=y))
-    query = "SELECT '{0}' AS feature, {0} AS value, y AS label, count(*) AS count FROM events GROUP BY ALL"
+    query = (
+        "SELECT '{0}' AS feature, {0} AS value, y AS label, count(*) AS count "
+        "FROM events GROUP BY ALL"
+    )
     database.sql(f"COPY ({query.format('a')} UNION ALL {query.format('b')}) TO '{path}'")
     imported = CountFeaturizer.import_counts(path)
     order = sorted(X, key=list(imported.feature_names_in_).index)

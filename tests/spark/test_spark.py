@@ -172,7 +172,8 @@ def test_the_model_is_unpacked_once_in_each_worker(frame, tmp_path):
             return text.lower()
 
         def __reduce__(self):
-            note = f"open({str(tmp_path / 'unpacked')!r}, 'a').write(f'{{__import__(\"os\").getpid()}} ')"
+            log = f"open({str(tmp_path / 'unpacked')!r}, 'a')"
+            note = f"{log}.write(str(__import__('os').getpid()) + ' ')"
             return eval, (f"{note} and str.lower",)
 
     model = TfidfVectorizer(preprocessor=Lowering()).fit(["card lost"])
