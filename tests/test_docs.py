@@ -44,6 +44,19 @@ def test_shell_examples(page):
     assert done.returncode == 0, done.stderr
 
 
+def test_the_recipes_for_reading_feature_files():
+    columns = "--text note --categorical shop --label fraud"
+    for name in ("features.npz", "features.parquet", "features.csv", "features.svm"):
+        ids = "" if name.endswith("svm") else "--id order_id"
+        command = f"countwise featurize examples/orders.csv {columns} {ids} -o {name}"
+        subprocess.run(command.split(), check=True)
+    page, found = (ROOT / "docs/data-files.md").read_text("utf-8"), {}
+    exec("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page)), found)
+    assert found["ids"].tolist() == found["frame"]["order_id"].tolist()
+    assert found["X"].shape == (2000, len(found["names"]))
+    assert found["X_text"].shape == (2000, len(found["terms"]))
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):

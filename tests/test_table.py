@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_score
@@ -103,3 +104,9 @@ def test_in_a_pipeline(orders):
 def test_mistakes_are_named(orders, params, message):
     with pytest.raises(ValueError, match=message):
         table(**params).fit(orders)
+
+
+def test_a_counter_that_gives_frames(orders):
+    plain = TableFeaturizer(categorical=["shop"], label="fraud")
+    framed = clone(plain).set_params(counter=CountFeaturizer().set_output(transform="pandas"))
+    assert_array_equal(*(table.fit_transform(orders).toarray() for table in (plain, framed)))

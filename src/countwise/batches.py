@@ -1,4 +1,4 @@
-"""Training features for a TableFeaturizer whose rows come in batches, from files or from Spark."""
+"""Training features for a TableFeaturizer whose rows come in batches."""
 
 import copy
 from typing import Any

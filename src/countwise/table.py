@@ -13,17 +13,10 @@ from typing_extensions import Self
 from countwise.categorical import CountFeaturizer
 from countwise.categorical._rows import columns_of
 from countwise.core.arrays import Array
-from countwise.core.estimator import (
-    NONE,
-    Estimator,
-    Rule,
-    check_factors,
-    decode_estimator,
-    instance,
-    require_same,
-)
+from countwise.core.estimator import Estimator, check_factors, decode_estimator, require_same
 from countwise.core.frames import Frame
 from countwise.core.modelfile import State, require
+from countwise.core.rules import NONE, Rule, instance
 from countwise.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 VECTORIZERS = (CountVectorizer, HashingVectorizer, TfidfVectorizer)
@@ -248,7 +241,7 @@ def counted_columns(counter: CountFeaturizer) -> list[str]:
 
 
 def side_by_side(blocks: list[Any]) -> sp.csr_matrix:
-    sparse = [block if sp.issparse(block) else _sparse(block) for block in blocks]
+    sparse = [block if sp.issparse(block) else _sparse(np.asarray(block)) for block in blocks]
     return sp.csr_matrix(sparse[0] if len(sparse) == 1 else sp.hstack(sparse, format="csr"))
 
 

@@ -177,3 +177,30 @@ def _expected_failures(estimator):
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_decimal_labels_are_judged_as_other_numbers():
+    X = {"a": list("uuvv")}
+    amounts = CountFeaturizer().fit(X, [Decimal(text) for text in ("10.5", "25", "40", "55.9")])
+    assert amounts.get_feature_names_out().tolist() == ["a_Count", "a_Mean", "a_IsBackoff"]
+    assert CountFeaturizer().fit(X, [Decimal(n) for n in (0, 1, 1, 0)]).classes_.tolist() == [0, 1]
+    with pytest.warns(UserWarning, match="classes or amounts"):
+        CountFeaturizer().fit(X, [Decimal(n) for n in (100, 250, 400, 550)])
+
+
+def test_amounts_that_arrive_one_by_one_are_questioned():
+    featurizer = CountFeaturizer().partial_fit({"a": ["u", "v"]}, [100, 250])
+    with pytest.warns(UserWarning, match="classes or amounts"):
+        featurizer.partial_fit({"a": ["u"]}, [400])
+
+
+def test_a_dict_of_columns_holds_sequences():
+    assert totals(range(3), range(2, 4)) == [1, 0]
+    with pytest.raises(ValueError, match="'c' is a dict; give its values as a list"):
+        totals({0: "u", 1: "v"}, ["u"])
+
+
+def test_floats_have_one_key_in_an_array_and_alone():
+    values = np.array([0.1, -0.1, 1e-7, -1e-20, 2.0, 1e22, np.inf, np.nan])
+    codes, keys = encode(values)
+    assert keys.take(codes).to_bytes() == [key_of(value) for value in values]

@@ -194,3 +194,15 @@ def test_bad_counts_are_refused(tmp_path, text, message):
     (tmp_path / "counts.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         CountFeaturizer.import_counts(tmp_path / "counts.csv")
+
+
+def test_a_label_that_ends_in_a_space_survives_an_export(tmp_path):
+    CountFeaturizer().fit({"a": list("uv")}, ["yes ", "no"]).export_counts(tmp_path / "c.parquet")
+    assert CountFeaturizer.import_counts(tmp_path / "c.parquet").classes_.tolist() == ["no", "yes "]
+
+
+def test_a_summary_needs_the_squares_of_all_rows(tmp_path):
+    (tmp_path / "c.csv").write_text("feature,value,count,sum\nshop,a,3,10\nshop,b,2,9\n")
+    updated = CountFeaturizer.import_counts(tmp_path / "c.csv").partial_fit({"shop": ["a"]}, [2.5])
+    with pytest.raises(ValueError, match="needs sum_of_squares"):
+        updated.summary()

@@ -7,7 +7,7 @@ from count_oracle import EVERYTHING, random_rows
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
 from countwise import CountFeaturizer
@@ -160,3 +160,10 @@ def test_metadata_reaches_it_through_a_pipeline(name):
         featurizer = CountFeaturizer(cv=cv).set_fit_request(**{name: True})
         found = make_pipeline(featurizer, "passthrough").fit_transform(X, y, **extra)
     assert_array_equal(found, CountFeaturizer(cv=cv).fit_transform(X, y, **extra))
+
+
+@pytest.mark.parametrize(("n_rows", "message"), [(20, "one row out"), (1002, "1,000 splits")])
+def test_leave_one_out_is_refused(n_rows, message):
+    X, y = {"a": ["u"] * n_rows}, np.arange(n_rows) % 2
+    with pytest.raises(ValueError, match=message):
+        CountFeaturizer(cv=LeaveOneOut()).fit_transform(X, y)

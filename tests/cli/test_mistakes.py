@@ -92,3 +92,8 @@ def test_a_warning_comes_once_and_names_a_flag(run, write, small_batches):
     write("marks.csv", {"note": ["de\u0301ja\u0300 vu"] * 20})
     small_batches()
     assert run("featurize marks.csv --text note -o x.csv").err.count("--whole-words") == 1
+
+
+def test_the_lock_file_of_an_open_workbook(run):
+    Path("~$orders.xlsx").write_bytes(b"\x05owner")
+    assert "Excel's lock file" in run("build '~$orders.xlsx' --text note -o m.cw", code=1).err

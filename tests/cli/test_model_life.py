@@ -167,3 +167,19 @@ def test_models_that_cannot_read_a_file_say_so(run, orders):
     assert "input='filename'" in run("explain opener.cw orders.csv", code=1).err
     countwise.TfidfTransformer().fit([[1, 2]]).save("weights.cw")
     assert "from Python" in run("explain weights.cw", code=1).err
+
+
+def test_an_update_under_another_label_name_keeps_the_first(run):
+    Path("first.csv").write_text("shop,fraud\na,0\nb,1\n")
+    Path("odd.csv").write_text("shop,is_fraud\na,1\n")
+    run("build first.csv --categorical shop --label fraud -o model.cw")
+    run("update model.cw odd.csv --label is_fraud")
+    assert "fraud: 2 classes, from 5 rows" in run("update model.cw first.csv").err
+
+
+def test_sums_without_squares_can_be_looked_at(run):
+    Path("sums.csv").write_text("feature,value,count,sum\nshop,a,3,10\nshop,b,2,9\n")
+    run("import sums.csv --label amount -o model.cw")
+    assert "shop: 2 values" in run("explain model.cw").out
+    run("report model.cw -o report.html")
+    assert "needs sum_of_squares" in Path("report.html").read_text()

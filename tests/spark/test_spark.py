@@ -193,6 +193,12 @@ def test_a_table_too_large_for_the_driver(frame, rows, monkeypatch):
     assert model.counter_.transform(rows)[:, [3, 7]].tolist() == [[1, 0]] * N
 
 
+def test_a_dropped_value_has_no_total_in_training_rows(frame):
+    counter = CountFeaturizer("id", features=["total"])
+    _, train = countwise.spark.fit_transform(counter, frame, "y", id="id", min_count=2)
+    assert {row["id_Total"] for row in train.collect()} == {0}
+
+
 def test_mistakes_are_refused_on_the_driver(frame, rows):
     for call, message in [
         (lambda: countwise.spark.fit(CountFeaturizer(["a"]), frame), "need a label"),

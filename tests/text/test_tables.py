@@ -232,3 +232,21 @@ def test_a_document_with_too_many_terms(monkeypatch):
     monkeypatch.setattr(_rows, "_MOST_ENTRIES", 100)
     with pytest.raises(OverflowError, match="over 100 terms"):
         CountVectorizer().fit(["ha " * 101])
+
+
+def test_assigned_terms_take_over_the_idf_of_their_columns(tmp_path):
+    vectorizer = TfidfVectorizer().fit(["aa bb", "aa"])
+    expected = TfidfVectorizer().fit(["xx yy", "xx"]).transform(["xx yy"])
+    vectorizer.vocabulary_ = {"xx": 0, "yy": 1}
+    assert_same_bits(vectorizer.transform(["xx yy"]), expected)
+    vectorizer.vocabulary_ = {"xx": 0, "yy": 1, "zz": 2}
+    for use in (lambda: vectorizer.transform(["zz"]), lambda: vectorizer.save(tmp_path / "m.cw")):
+        with pytest.raises(ValueError, match="idf_ one number for each column"):
+            use()
+    vectorizer.idf_ = [1, 1, 2]
+    assert vectorizer.transform(["zz"]).toarray().tolist() == [[0, 0, 1]]
+
+
+def test_stop_words_that_can_be_read_only_once_are_refused():
+    with pytest.raises(ValueError, match="a collection of words"):
+        CountVectorizer(stop_words=iter(["the"])).fit(["the cat"])

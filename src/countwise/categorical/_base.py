@@ -9,16 +9,24 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from countwise.categorical._describing import Describer
+from countwise.categorical._folds import MAX_FOLDS
 from countwise.categorical._formula import FEATURES, NO_NOISE, Formula, layout
 from countwise.categorical._rows import Inputs, Rows, as_frame, columns_of
 from countwise.categorical._table import SKETCH_BITS, SKETCH_DEPTH, CountTable, Sketch
-from countwise.categorical._targets import Target, positions, read_target, sorted_classes
-from countwise.core import estimator as rules
+from countwise.categorical._targets import (
+    Target,
+    positions,
+    read_target,
+    refuse_to_guess,
+    sorted_classes,
+)
+from countwise.core import rules
 from countwise.core.arrays import Array
-from countwise.core.estimator import Estimator, Rule, require_same
+from countwise.core.estimator import Estimator, require_same
 from countwise.core.hashing import mixed
 from countwise.core.modelfile import State, require
 from countwise.core.names import listing
+from countwise.core.rules import Rule
 from countwise.core.threads import thread_count
 
 _LIST = Rule("a list", lambda value: isinstance(value, Collection) and not isinstance(value, str))
@@ -62,7 +70,7 @@ class Counting(Estimator):
         "sketch_depth": SKETCH_DEPTH,
         "sketch_bits": SKETCH_BITS,
         "strip": rules.BOOLEAN,
-        "cv": rules.integer(2, 1000) | _SPLITS | rules.one_of("ordered", None),
+        "cv": rules.integer(2, MAX_FOLDS) | _SPLITS | rules.one_of("ordered", None),
         "random_state": rules.integer(0, 2**32 - 1)
         | rules.instance("a RandomState", np.random.RandomState)
         | rules.NONE,
@@ -134,7 +142,9 @@ class Counting(Estimator):
                     "The table counts classes, and this y is numeric. To learn a mean, fit anew "
                     'with target_type="numeric".'
                 )
-            sorted_classes([*classes, *target.classes])  # refuses too many
+            together = sorted_classes([*classes, *target.classes])  # refuses too many
+            if target_type == "auto" and self.classes is None and len(together) > len(classes):
+                refuse_to_guess(together)
         return rows, target
 
     def _check_params_suit_table(self) -> None:

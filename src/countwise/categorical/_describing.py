@@ -137,7 +137,7 @@ class Describer:
             block = slice(start, start + size)
             view_of, own, noise = (field[block] for field in training)
             evidence = self.evidence(source, cells, codes[block], view_of)
-            evidence[:, -1] -= own
+            evidence[:, -1] = np.maximum(evidence[:, -1] - own, 0)  # Spark may drop rare values
             yield block, self.apply(evidence, view_of, noise, self.views[source])
 
     def _fill_by_case(

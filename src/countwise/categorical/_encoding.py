@@ -47,7 +47,7 @@ def cross(columns: Sequence[Encoded]) -> Encoded:
 
 
 def _encode_objects(column: Any) -> Encoded:
-    values = column if isinstance(column, list | tuple | np.ndarray) else column.to_numpy()
+    values = column.to_numpy() if hasattr(column, "to_numpy") else column
     try:
         return _encode_texts(pa.chunked_array([pa.array(values, pa.string(), from_pandas=True)]))
     except (pa.ArrowException, TypeError, UnicodeError):  # not all strings
@@ -92,7 +92,7 @@ def _encode_values(values: pa.Array) -> Encoded:
         if not (
             missing | (np.abs(numbers) < np.float64(2**63)) & (numbers == np.floor(numbers))
         ).all():
-            return _encode_objects(numbers)
+            return _encode_objects(numbers.tolist() if numbers.dtype == np.float64 else numbers)
         values = pa.array(np.where(missing, 0, numbers).astype(np.int64), mask=missing)
     if pa.types.is_integer(values.type) or values.type == pa.string_view():
         values = values.cast(pa.large_string())

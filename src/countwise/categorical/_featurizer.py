@@ -45,7 +45,7 @@ class CountFeaturizer(TransformerMixin, Counting):
 
     Parameters
     ----------
-    columns : list of names or positions, optional
+    columns : name, or list of names or positions, optional
         The columns to count; all by default. The rest are ignored.
     crosses : list of tuples of columns, or int, optional
         Combinations to count as well. 2 means every pair of `columns`, 3 every triple too.

@@ -12,6 +12,8 @@ from countwise.core.arrays import Array, inverse
 from countwise.core.hashing import hashes_of, mix, mixed, uniform
 from countwise.core.jit import kernel
 
+MAX_FOLDS = 1000
+
 
 class Folds(NamedTuple):
     of_row: Array
@@ -76,6 +78,8 @@ def listed_folds(splits: Iterable[tuple[Any, Any]], n_rows: int) -> Folds:
     tested = np.zeros(n_rows, np.int64)
     teachers, complements = [], True
     for fold, (train, test) in enumerate(splits):
+        if fold == MAX_FOLDS:
+            raise ValueError(f"cv has more than {MAX_FOLDS:,} splits. Five are usually enough.")
         learns_from, members = _mask(train, n_rows), _mask(test, n_rows)
         if (learns_from & members).any():
             raise ValueError(f"Split {fold} of cv trains on its own test rows, which leaks labels.")
@@ -88,6 +92,11 @@ def listed_folds(splits: Iterable[tuple[Any, Any]], n_rows: int) -> Folds:
         raise ValueError(
             f"Each row must be in exactly one test set of cv, and row {row} is in {tested[row]}. "
             'For rows in time order, use cv="ordered" and pass times.'
+        )
+    if complements and len(teachers) == n_rows:
+        raise ValueError(
+            "cv leaves one row out at a time, which reveals each row's label in its counts. "
+            "Use a few folds, as cv=5 does."
         )
     return Folds(of_row, len(teachers), None if complements else teachers)
 

@@ -18,9 +18,9 @@ from countwise.core.arrays import Array
 from countwise.core.frames import is_text
 from countwise.core.modelfile import MAX_COUNT, require
 from countwise.core.names import listing
+from countwise.core.spreadsheet import PLAIN_NUMBER
 
 _PER_CLASS = "count_"
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 def numbered(name: str, member: int) -> str:
@@ -31,8 +31,9 @@ def numbered(name: str, member: int) -> str:
 class _Sheet:
     """The file's columns, whose headings may come in any case."""
 
-    def __init__(self, table: pa.Table) -> None:
-        self.size, self.headings = table.num_rows, [name.strip() for name in table.column_names]
+    def __init__(self, table: pa.Table, trim: bool) -> None:
+        self.size = table.num_rows
+        self.headings = [name.strip() if trim else name for name in table.column_names]
         self._columns = dict(zip(self.headings, table.columns, strict=True))
         require(len(self._columns) == len(self.headings), "a heading occurs twice")
         self._columns = {name.lower(): c for name, c in self._columns.items()} | self._columns
@@ -50,7 +51,7 @@ class _Sheet:
             texts = pc.utf8_trim_whitespace(
                 column if is_text(column.type) else column.cast("string")
             )
-            column = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None)
+            column = pc.if_else(pc.match_substring_regex(texts, PLAIN_NUMBER), texts, None)
         values = column.cast(pa.float64(), safe=False).to_numpy()
         bad = np.flatnonzero(~((values >= lowest) & (values <= MAX_COUNT)))
         if len(bad):
@@ -65,7 +66,7 @@ class _Sheet:
 
 def table_from(counts: pa.Table, known_classes: list[Any] | None) -> CountTable:
     """Rows with the same value add up. `known_classes` restore the types of the labels."""
-    sheet = _Sheet(counts)
+    sheet = _Sheet(counts, trim=known_classes is None)  # a known label may end in a space
     sources = list(_sources(sheet))
     require(sources, "it holds no counts")
     classes, stats = _statistics(sheet, known_classes or [])

@@ -39,6 +39,8 @@ def key_of(value: Any) -> bytes:
     """
     if isinstance(value, str):
         return to_utf8(_respell(value) if _is_respelled(value) else value)
+    if type(value) is float and value % 1 > 0:  # a short cut for columns of measurements
+        return repr(value).encode()
     return MISSING if is_missing(value) else to_utf8(_text_of(value))
 
 

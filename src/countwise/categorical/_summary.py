@@ -12,12 +12,12 @@ from scipy.special import xlogy
 
 from countwise.categorical._describing import Describer
 from countwise.categorical._formula import priors_of
-from countwise.categorical._index import ExactIndex
 from countwise.categorical._keys import SEPARATOR, value_of
 from countwise.categorical._rows import Source, source_name
+from countwise.categorical._table import CountTable
 from countwise.core.arrays import Array
 from countwise.core.display import Listing
-from countwise.core.estimator import integer
+from countwise.core.rules import integer
 
 # A column is scored at the smoothing that suits it best, so that none loses for being sparse.
 _SMOOTHINGS = 4.0 ** np.arange(-1, 6)
@@ -48,8 +48,24 @@ def summarize(describer: Describer, n_values: int) -> Listing:
     return Listing(["column", "gain", "distinct", "bin_share", "telling"], rows)
 
 
+def obstacle_to_ranking(table: CountTable) -> str | None:
+    if table.sketch is not None:
+        return 'A sketch cannot list its values: a summary needs table="exact".'
+    if table.classes is None and any(_lacks_squares(c.stats[:, 0]) for c in table.counts.values()):
+        return "A summary of a numeric target needs sum_of_squares in the imported counts."
+    return None
+
+
+def _lacks_squares(stats: Array) -> bool:
+    """The squares of a value's rows add up to at least their sum squared over their weight."""
+    weights, sums, squares, _ = stats[stats[:, 0] > 0].T
+    return bool(squares.sum() < 0.99 * (sums**2 / weights).sum())  # a file may round them
+
+
 def ranked_columns(describer: Describer, n_values: int) -> list[Column]:
     integer(0).check("n_values", n_values)
+    if obstacle := obstacle_to_ranking(describer.table):
+        raise ValueError(obstacle)
     columns = [_column(describer, source, n_values) for source in describer.table.sources]
     return sorted(columns, key=lambda column: (-column.gain, column.distinct))
 
@@ -57,8 +73,6 @@ def ranked_columns(describer: Describer, n_values: int) -> list[Column]:
 def _column(describer: Describer, source: Source, n_values: int) -> Column:
     table = describer.table
     counts = table.counts[source]
-    if not isinstance(counts.index, ExactIndex):
-        raise ValueError('A sketch cannot list its values: a summary needs table="exact".')
     cells = counts.cells_in_order()
     stats = counts.stats[cells, 0]
     overall = priors_of(table.totals, "empirical", table.classes)[0]
@@ -74,7 +88,7 @@ def _column(describer: Describer, source: Source, n_values: int) -> Column:
     rows = stats[:, -1]
     best = np.argsort(-np.where(rows > 1, strengths, 0), kind="stable")[:n_values]
     best = best[(rows[best] > 1) & (strengths[best] > 1e-9)]
-    keys = counts.index.table.keys.take(cells[best]).to_bytes()
+    keys = counts.index.names(cells[best]).to_bytes()
     telling = [
         Value(
             _value(key),
@@ -125,10 +139,6 @@ def _row_weights(stats: Array) -> Array:
 def _variance_gain(stats: Array, mean: float) -> float:
     """The share of the squared error that knowing the value removes."""
     weights, sums, squares, rows = stats.T
-    if sums.any() and not squares.any():
-        raise ValueError(
-            "A summary of a numeric target needs sum_of_squares in the imported counts."
-        )
     # Deviations from the overall mean, as if every row had its value's average weight.
     deviation = (sums / weights - mean) * rows
     spread = (squares - 2 * mean * sums) / weights * rows + mean**2 * rows

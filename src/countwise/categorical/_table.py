@@ -22,10 +22,10 @@ from countwise.categorical._targets import (
     statistics_per_cell,
 )
 from countwise.core.arrays import Array, with_room
-from countwise.core.estimator import integer
 from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel
 from countwise.core.modelfile import MAX_COUNT, State, require, stored
+from countwise.core.rules import integer
 from countwise.core.strings import Spans
 from countwise.core.threads import map_threads
 
@@ -133,14 +133,10 @@ class CountTable:
             return
         classes = sorted_classes([*self.classes, *labels])
         if len(classes) > len(self.classes):
-            self.rename_classes(self.classes, classes)
-
-    def rename_classes(self, names: list[Any], classes: list[Any]) -> None:
-        """Call the present classes `names`, and give them their places among `classes`."""
-        self.totals = _widened(self.totals, names, classes)
-        for counts in self.counts.values():
-            counts.stats = _widened(counts.stats, names, classes)
-        self.classes = classes
+            self.totals = _widened(self.totals, self.classes, classes)
+            for counts in self.counts.values():
+                counts.stats = _widened(counts.stats, self.classes, classes)
+            self.classes = classes
 
     def collapsed(self, layers: Array, n_threads: int = 1) -> "CountTable":
         """A table of one layer, the sum of those that this mask picks. The two share their keys."""

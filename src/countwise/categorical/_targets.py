@@ -75,6 +75,8 @@ def sorted_classes(labels: Iterable[Any]) -> list[Any]:
     for label in labels:
         plain = label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
         key = key_of(plain)
+        if isinstance(plain, Decimal) and _INTEGER.fullmatch(key):
+            plain = int(key)
         by_key.setdefault(key, plain if isinstance(plain, str | int | float) else value_of(key))
     if MISSING in by_key:
         raise ValueError("A class cannot be None or NaN.")
@@ -125,7 +127,7 @@ def read_target(y: Any, sample_weight: Any, n_rows: int, target_type: str) -> Ta
         return Target(None, Outcomes(np.zeros(n_rows, np.int32), weights, numbers(labels, "y")))
     codes, classes = _distinct_labels(labels, weights)
     if target_type == "auto":
-        _refuse_to_guess(classes)
+        refuse_to_guess(classes)
     return Target(classes, Outcomes(codes, weights, np.empty(0)))
 
 
@@ -175,7 +177,8 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array:
 
 def _has_fractions(labels: Any) -> bool:
     if isinstance(labels, np.ndarray):
-        return any(isinstance(label, float | np.floating) and label % 1 > 0 for label in labels)
+        fractional = float | np.floating | Decimal
+        return any(isinstance(label, fractional) and float(label) % 1 > 0 for label in labels)
     if not (pa.types.is_floating(labels.type) or pa.types.is_decimal(labels.type)):
         return False
     values = np.array(labels, np.float64)
@@ -215,7 +218,7 @@ def _find_examples(codes: Array, weights: Array, example: Array) -> None:
             example[at(codes[row])] = row
 
 
-def _refuse_to_guess(classes: list[Any]) -> None:
+def refuse_to_guess(classes: list[Any]) -> None:
     """Whole numbers may be classes or amounts. Only the plain cases pass in silence."""
     if not all(isinstance(label, Real) for label in classes):
         return

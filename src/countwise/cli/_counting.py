@@ -61,7 +61,7 @@ def featurize(
       countwise featurize train.csv --categorical shop --label fraud --time paid_at \\
           --id order_id --id fraud -o train.parquet --save model.cw
     """
-    from countwise.cli import _feeding, _models, _output, _settings, _training
+    from countwise.cli import _destination, _feeding, _models, _output, _settings, _training
 
     if time is not None and (folds or group):
         raise Misuse("--time takes the place of folds, so leave out --folds and --group.")
@@ -77,13 +77,13 @@ def featurize(
     destination = _output.Output(output, writing, files, save)
     destination.include_label(model)
     if save is not None:
-        _models.check_destination(save, files.paths)
+        _destination.check_destination(save, files.paths)
     if time is None:
         model = _training.by_folds(model, files, destination, group)
     else:
         model = _training.by_time(model, files, destination, time)
     if save is not None:
-        with _models.locked(save):
+        with _destination.locked(save):
             _models.save(model, model, save)
     elif str(output) != "-":
         say("\n".join(f"  {line}" for line in _models.contents(model)))
@@ -106,12 +106,12 @@ def build(
       countwise build 'logs/*.parquet' --categorical ip --categorical site --cross ip,site \\
           --label click --table sketch -o model.cw
     """
-    from countwise.cli import _feeding, _models, _settings
+    from countwise.cli import _destination, _feeding, _models, _settings
 
     files = _feeding.open_files(data, reading)
     model = _settings.new_model(files, columns, text_flags, counts, formula)
-    _models.check_destination(output, files.paths)
-    with _models.locked(output):
+    _destination.check_destination(output, files.paths)
+    with _destination.locked(output):
         for batch in _feeding.Feed(files, model, labelled=True).batches("Counting"):
             model.partial_fit(batch.columns)
         _feeding.settle_classes(model)
@@ -125,7 +125,7 @@ def update(
     decay: Annotated[float, factor_flag("Multiply the old counts by this first.")] = 1.0,
     output: OtherModel = None,
     label: Annotated[
-        str | None, Option(metavar="COLUMN", help="The label, if not the one MODEL remembers.")
+        str | None, Option(metavar="COLUMN", help="The label, if these files call it otherwise.")
     ] = None,
     text: TextOfVectorizer = None,
     reading: ReadFlags,
@@ -138,14 +138,15 @@ def update(
       countwise update model.cw today.csv --decay 0.95 -o tomorrow.cw
     """
     from countwise import load
-    from countwise.cli import _feeding, _models
+    from countwise.cli import _destination, _feeding, _models
 
     output = output or model
-    with _models.locked(output, model):
+    with _destination.locked(output, model):
         saved = load(model)
         files = _feeding.open_files(data, reading)
-        _models.check_destination(output, files.paths)
+        _destination.check_destination(output, files.paths)
         table = _models.as_table(saved, text)
+        remembered = table.label
         if label is not None:
             (table.label,) = files.real_names([label])
         if table.counter_ is not None and table.label is None:
@@ -155,6 +156,7 @@ def update(
         for batch in feed.batches("Counting"):
             table.partial_fit(batch.columns, decay=decay)
             decay = 1.0
+        table.label = remembered or table.label
         if decay != 1:  # a day without rows ages the counts too
             saved = saved.merge(saved, decay, 0)
             table = _models.any_as_table(saved)

@@ -31,11 +31,11 @@ def merge(
       countwise merge history.cw today.cw --decay 0.95 -o history.cw
     """
     from countwise import load
-    from countwise.cli import _models
+    from countwise.cli import _destination, _models
 
     if len(models) < 2:
         raise Misuse("Name at least two models.")
-    with _models.locked(output, *models):
+    with _destination.locked(output, *models):
         merged = load(models[0])
         _models.any_as_table(merged)
         for path in models[1:]:
@@ -58,12 +58,12 @@ def modify(model: Model, *, output: OtherModel = None, formula: FormulaFlags) ->
     from sklearn.base import clone
 
     from countwise import TableFeaturizer, load
-    from countwise.cli import _models, _settings
+    from countwise.cli import _destination, _models, _settings
 
     params = _settings.formula_params(formula)
     if not params:
         raise Misuse("Name a setting to change, such as --prior-coefficient.")
-    with _models.locked(output or model, model):
+    with _destination.locked(output or model, model):
         saved = load(model)
         counter = _models.counter_of(saved, "modify").modify(**params)
         if isinstance(saved, TableFeaturizer):
@@ -85,9 +85,9 @@ def export(
       countwise export model.cw -o counts.parquet
     """
     from countwise import load
-    from countwise.cli import _models
+    from countwise.cli import _destination, _models
 
-    _models.check_destination(output, [model])
+    _destination.check_destination(output, [model])
     saved = load(model)
     _models.counter_of(saved, "export").export_counts(output)
     say(f"Wrote {output}")
@@ -116,10 +116,10 @@ def import_(
       countwise import counts.parquet -o model.cw
       countwise import from_sql.csv --label fraud --studio -o model.cw
     """
-    from countwise.cli import _importing, _models, _settings
+    from countwise.cli import _destination, _importing, _models, _settings
 
-    _models.check_destination(output, [counts])
+    _destination.check_destination(output, [counts])
     counter = _importing.counter_from(counts, reading, _settings.formula_params(formula))
     table = _models.as_table(counter).set_params(label=label)
-    with _models.locked(output):
+    with _destination.locked(output):
         _models.save(table, table, output)

@@ -5,7 +5,7 @@ from typing import Any
 
 from countwise.categorical import CountFeaturizer
 from countwise.categorical._formula import FEATURES, layout
-from countwise.categorical._summary import ranked_columns
+from countwise.categorical._summary import obstacle_to_ranking, ranked_columns
 from countwise.cli._console import counted
 from countwise.cli._feeding import require_content
 from countwise.cli._models import contents
@@ -28,7 +28,7 @@ def of_model(table: TableFeaturizer) -> Iterator[str]:
         lines = [(f"Class{i:03d}", show(label), count) for i, (label, count) in rows]
         yield repr(Listing(["class", "label", "count"], lines))
     yield "\n".join(_settings(counter))
-    if counts.sketch is None and (counts.classes is None or len(counts.classes) > 1):
+    if not obstacle_to_ranking(counts) and (counts.classes is None or len(counts.classes) > 1):
         ranking = [
             (c.name, c.gain, c.bin_share, [value.value for value in c.telling] or "")
             for c in ranked_columns(counter._describer(), _TELLING_VALUES)

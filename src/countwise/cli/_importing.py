@@ -11,9 +11,9 @@ from countwise.categorical import CountFeaturizer
 from countwise.cli._console import say
 from countwise.cli._feeding import open_files
 from countwise.cli._options import ReadFlags
+from countwise.core.frames import is_text
 from countwise.core.spreadsheet import from_text
 from countwise.files._header import folded
-from countwise.files._source import is_string
 from countwise.files.reading import DataFiles, Role
 
 _ROLES: dict[str, Role] = {
@@ -48,7 +48,7 @@ def _table(files: DataFiles, marked: bool) -> pa.Table:
     names = files.names
     roles = [_ROLES.get(name.casefold().partition("_")[0], "id") for name in names]
     batches = [
-        pa.table([from_text(c) if marked and is_string(c.type) else c for c in columns], names)
+        pa.table([from_text(c) if marked and is_text(c.type) else c for c in columns], names)
         for columns in files.batches(list(zip(names, roles, strict=True)))
     ]
     for note in files.notes:

@@ -1,13 +1,8 @@
 """Model files as the commands use them: whatever was saved, seen as a TableFeaturizer."""
 
-import errno
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from sklearn.base import clone
 
 from countwise.categorical import CountFeaturizer
@@ -90,41 +85,3 @@ def save(model: Any, table: TableFeaturizer, path: Path) -> None:
     say("\n  ".join([f"Saved {path}", *lines]))
     if counter is not None and len(counter._table.classes or ()) == 1:
         say("Note: features need two classes, so this model needs an update or a merge first.")
-
-
-def check_destination(output: Path, inputs: Iterable[Path]) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
-    if str(output) == "-":
-        raise ValueError("Only features can go to standard output. Name a file.")
-    if not output.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "No such folder", str(output.parent))
-    if output.is_dir():
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(output))
-    for path in inputs:
-        same_file = output.exists() and path.exists() and output.samefile(path)
-        if same_file or output.resolve() == path.resolve():
-            raise ValueError(
-                f"{output} is in use as another file of this command. Pick a new name."
-            )
-
-
-@contextmanager
-def locked(model: Path, *inputs: Path) -> Iterator[None]:
-    """Keep other commands from writing this model file between our reading and writing it."""
-    for path in inputs:
-        path.stat()  # a mistyped name leaves no lock file behind
-    check_destination(model, [])
-    target = model.resolve()
-    if target.exists() and not target.is_file():  # a pipe or device holds nothing to lose
-        yield
-        return
-    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        say(f"Waiting for another command to finish with {model}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()

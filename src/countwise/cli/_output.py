@@ -9,9 +9,10 @@ import pyarrow as pa
 from scipy.sparse import csr_matrix
 
 from countwise.cli._console import counted, say
+from countwise.cli._destination import check_destination
 from countwise.cli._feeding import Batch, Column
 from countwise.cli._labels import numbering
-from countwise.cli._models import check_destination, terms_of
+from countwise.cli._models import terms_of
 from countwise.cli._options import OutputFlags
 from countwise.files.reading import DataFiles
 from countwise.files.writing import check_output, write_features

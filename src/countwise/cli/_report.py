@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from countwise.categorical import CountFeaturizer
-from countwise.categorical._summary import Column, Value, ranked_columns
+from countwise.categorical._summary import Column, Value, obstacle_to_ranking, ranked_columns
 from countwise.categorical._table import CountTable
 from countwise.cli._charts import Html, bar, log_log_curve, number, percent, table, tag, value
 from countwise.cli._console import counted
@@ -81,9 +81,9 @@ def _categories(counter: CountFeaturizer, label: str | None) -> Iterator[Html]:
             for i, (name, share) in enumerate(zip(classes, shares, strict=True))
         ]
         yield table(["Class", "In names", ">Count", "=Share"], lines)
-    if counter._table.sketch is not None:
+    if obstacle := obstacle_to_ranking(counter._table):
         yield tag("h2", "Columns")
-        yield tag("p", "A sketch cannot list its values. To rank them, build with --table exact.")
+        yield tag("p", obstacle.replace('table="exact"', "--table exact"))
         return
     columns = ranked_columns(counter._describer(), _TELLING_VALUES)
     yield from _ranking(columns)

@@ -84,10 +84,10 @@ def report(
       countwise report model.cw -o report.html
     """
     from countwise import load
-    from countwise.cli import _models, _report
+    from countwise.cli import _destination, _models, _report
     from countwise.core.atomic import replacing
 
-    _models.check_destination(output, [model])
+    _destination.check_destination(output, [model])
     page = _report.page(_models.any_as_table(load(model)), model.name)
     with replacing(output) as file:
         file.write(page.encode())

@@ -1,1 +1,1 @@
-"""Internal: what the text and categorical halves share. Nothing here is public."""
+"""Internal: what the text and categorical halves share. Users import nothing from here."""

@@ -1,10 +1,8 @@
 """What every countwise estimator shares: checked parameters, saving, and the rules of a merge."""
 
 import json
-import math
-from collections.abc import Callable, Iterable, Mapping
-from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -13,54 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from countwise.core import modelfile
 from countwise.core.atomic import PathLike
 from countwise.core.modelfile import State, require
-
-
-class ParameterError(ValueError, TypeError):
-    """A bad parameter. It is both kinds of error, as scikit-learn's is."""
-
-
-class Rule(NamedTuple):
-    """What a parameter may be: in words, and as a test."""
-
-    wording: str
-    allows: Callable[[Any], bool]
-
-    def __or__(self, other: "Rule") -> "Rule":
-        wording = f"{self.wording} or {other.wording}"
-        return Rule(wording, lambda value: self.allows(value) or other.allows(value))
-
-    def check(self, name: str, value: Any) -> None:
-        if not self.allows(value):
-            raise ParameterError(f"The {name!r} parameter must be {self.wording}; got {value!r}.")
-
-
-def one_of(*options: str | None) -> Rule:
-    wording = " or ".join(map(repr, options))
-    return Rule(wording, lambda value: isinstance(value, str | None) and value in options)
-
-
-def instance(wording: str, *kinds: type) -> Rule:
-    return Rule(wording, lambda value: isinstance(value, kinds))
-
-
-def _within(wording: str, kind: Any, low: float, high: float) -> Rule:
-    wording += f" of at least {low}" if high == math.inf else f" from {low} to {high}"
-    top = min(high, modelfile.MAX_COUNT)
-    return Rule(wording, lambda value: isinstance(value, kind) and low <= value <= top)
-
-
-def integer(low: int, high: float = math.inf) -> Rule:
-    return _within("an integer", Integral, low, high)
-
-
-def number(low: float, high: float = math.inf) -> Rule:
-    return _within("a finite number", Real, low, high)
-
-
-NONE = one_of(None)
-BOOLEAN = instance("True or False", bool, np.bool_)
-CALLABLE = Rule("a callable", callable)
-N_JOBS = Rule("a non-zero integer", lambda value: isinstance(value, Integral) and value != 0) | NONE
+from countwise.core.rules import ParameterError, Rule, number
 
 
 class Estimator(BaseEstimator):

@@ -1,7 +1,7 @@
 """Columns out of whatever holds them: lists, NumPy, pandas, Polars or Arrow."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -55,6 +55,10 @@ class Frame:
         for name, column in data.items():
             if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
                 raise ValueError(f"A dict must hold whole columns, and {name!r} is a single value.")
+            if isinstance(column, Mapping | Set):
+                raise ValueError(
+                    f"The column {name!r} is a {type(column).__name__}; give its values as a list."
+                )
             if len(column) != len(columns[0]):
                 raise ValueError(f"The column {name!r} is not as long as the first one.")
         return cls(list(data), columns.__getitem__, len(columns[0]) if columns else 0)

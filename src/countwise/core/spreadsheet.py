@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 # A cell that starts with an apostrophe is marked too, so that marking can be undone.
 _RISKY = r"^(\s*[=+\-@]|['\t\r])"
-_PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 def as_text(cells: pa.Array) -> pa.Array:
@@ -15,7 +15,7 @@ def as_text(cells: pa.Array) -> pa.Array:
     ["'=A1", '-5', 'ok']
     """
     risky = pc.and_not(
-        pc.match_substring_regex(cells, _RISKY), pc.match_substring_regex(cells, _PLAIN_NUMBER)
+        pc.match_substring_regex(cells, _RISKY), pc.match_substring_regex(cells, PLAIN_NUMBER)
     )
     return pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 

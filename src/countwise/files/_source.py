@@ -85,10 +85,6 @@ def first_true(mask: pa.Array) -> int | None:
     return None if index < 0 else index
 
 
-def is_string(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
-
-
 def piece_of(rows: Sequence[Sequence[str | None]], numbers: Sequence[int], width: int) -> Piece:
     """Turn rows of strings into columns, in which an empty cell is null."""
     columns = [pa.array([row[i] or None for row in rows], pa.string()) for i in range(width)]

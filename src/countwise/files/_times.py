@@ -7,7 +7,8 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countwise.files._source import Cells, Source, is_string
+from countwise.core.frames import is_text
+from countwise.files._source import Cells, Source
 from countwise.files._values import require, to_numbers, to_text, trimmed, wrong_type
 
 _STAMP = pa.timestamp("us")
@@ -40,7 +41,7 @@ class Times:
             self._source, self._orders = cells.source, _ORDERS
         values, kind = cells.values, cells.values.type
         formatted = cells.source.options.time_format is not None
-        if is_string(kind) or (formatted and pa.types.is_integer(kind)):
+        if is_text(kind) or (formatted and pa.types.is_integer(kind)):
             values = trimmed(to_text(cells))
         require(cells, values, "time")
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
@@ -48,7 +49,7 @@ class Times:
             return values.cast(_STAMP, safe=False)
         if pa.types.is_temporal(kind) or pa.types.is_nested(kind):
             raise wrong_type(cells, "dates or numbers")
-        if not is_string(values.type) or (not formatted and _NUMERIC.fullmatch(values[0].as_py())):
+        if not is_text(values.type) or (not formatted and _NUMERIC.fullmatch(values[0].as_py())):
             self._expect(_NUMBER, cells, 0)
             return to_numbers(cells)
         if not formatted:

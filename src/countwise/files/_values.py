@@ -6,15 +6,16 @@ from collections.abc import Iterable
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countwise.files._source import Cells, first_true, is_string
+from countwise.core.frames import is_text
+from countwise.core.spreadsheet import PLAIN_NUMBER
+from countwise.files._source import Cells, first_true
 
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d+)$"
 _LOOKALIKES = r"[\x{a0}\x{202f}\x{300}-\x{36f}]"
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
 def to_text(cells: Cells) -> pa.Array:
-    if is_string(cells.values.type):
+    if is_text(cells.values.type):
         return cells.values
     try:
         return cells.values.cast(pa.string())
@@ -26,7 +27,7 @@ def to_keys(cells: Cells) -> pa.Array:
     """Strings are trimmed, and missing if nothing is left. Other types stay as they are."""
     if pa.types.is_nested(cells.values.type):
         raise wrong_type(cells, "single values")
-    if not is_string(cells.values.type):
+    if not is_text(cells.values.type):
         return cells.values
     keys = trimmed(cells.values)
     data = (keys.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
@@ -50,7 +51,7 @@ def to_keys(cells: Cells) -> pa.Array:
 def to_exact_keys(cells: Cells) -> pa.Array:
     """Keys for a model in which spaces count: a padded cell, or an empty text, stays as it is."""
     keys, values = to_keys(cells), cells.values
-    if not is_string(values.type):
+    if not is_text(values.type):
         return keys
     padded = pc.not_equal(pc.utf8_trim_whitespace(values), values)
     if padded.true_count:
@@ -96,7 +97,7 @@ class Labels:
     def __call__(self, cells: Cells) -> pa.Array:
         labels = to_keys(cells)
         require(cells, labels, "label")
-        if not is_string(labels.type):
+        if not is_text(labels.type):
             return labels
         encoded = labels.dictionary_encode()
         distinct = encoded.dictionary.to_pylist()
@@ -131,7 +132,7 @@ def _caseless(label: str) -> str:
 def to_numbers(cells: Cells) -> pa.Array:
     """Finite float64 values, none of them missing."""
     values = cells.values
-    if is_string(values.type):
+    if is_text(values.type):
         values = trimmed(values)
         require(cells, values, "number")
         numbers = _parsed(cells, values)
@@ -170,7 +171,7 @@ def _parsed(cells: Cells, strings: pa.Array) -> pa.Array:
     if decimal == ".":  # the default says nothing about the file, so 1,234 may be 1.234
         grouped = pc.and_not(grouped, pc.match_substring_regex(strings, _DECIMAL_COMMA))
     strings = pc.if_else(grouped, pc.replace_substring_regex(strings, "[, '’]", ""), strings)
-    index = first_true(pc.invert(pc.match_substring_regex(strings, _NUMBER)))
+    index = first_true(pc.invert(pc.match_substring_regex(strings, PLAIN_NUMBER)))
     if index is None:
         return strings.cast(pa.float64())
     problem = f"{cells.shown(index)} is not a number."

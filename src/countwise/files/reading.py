@@ -12,13 +12,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from countwise.core.frames import is_text
 from countwise.files import _source
 from countwise.files._delimited import Delimited, TabDelimited
 from countwise.files._excel import Workbook
 from countwise.files._jsonl import JsonLines
 from countwise.files._lines import is_gzip
 from countwise.files._parquet import Parquet
-from countwise.files._source import Cells, Piece, Source, is_string
+from countwise.files._source import Cells, Piece, Source
 from countwise.files._times import Times
 from countwise.files._values import (
     Labels,
@@ -152,19 +153,25 @@ class DataFiles:
 
 
 def _expand(pattern: str) -> list[Path]:
-    path = Path(pattern).expanduser()
+    path = Path(os.path.expanduser(pattern))  # noqa: PTH111 (Path's own fails on "~$a.xlsx")
     if path.is_dir():
         raise ValueError(f"{path} is a folder. Name the files in it, as in '{path / '*.csv'}'.")
     if path.is_file():
+        if _is_lock(path):
+            raise ValueError(f"{path} is Excel's lock file. Close the workbook, or quote the glob.")
         return [path]
     if path.exists() or pattern == "-":
         raise ValueError(f"{path} is a stream, which can be read only once. Save it to a file.")
     matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    # While Excel has a workbook open, it keeps a lock file beside it.
-    files = [match for match in matches if match.is_file() and not match.name.startswith("~$")]
+    files = [match for match in matches if match.is_file() and not _is_lock(match)]
     if not files:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), pattern)
     return files
+
+
+def _is_lock(path: Path) -> bool:
+    """While Excel has a workbook open, it keeps a lock file beside it."""
+    return path.name.startswith("~$")
 
 
 def _reader(path: Path, options: ReadOptions) -> type[Source]:
@@ -192,7 +199,7 @@ def _converter(
         "weight": to_weights,
         "time": Times(),
         # An id becomes one column of the output, so it needs one type in all files.
-        "id": to_ids if len(types) > 1 or any(map(is_string, types)) else attrgetter("values"),
+        "id": to_ids if len(types) > 1 or any(map(is_text, types)) else attrgetter("values"),
     }
     return converters[role]
 

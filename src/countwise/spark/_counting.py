@@ -15,7 +15,7 @@ from countwise.categorical import CountFeaturizer
 from countwise.categorical._rows import Inputs, columns_of
 from countwise.categorical._targets import MAX_CLASSES
 from countwise.categorical.folded import FoldedCounter
-from countwise.core.estimator import integer
+from countwise.core.rules import integer
 from countwise.spark._columns import column, plainly_named, regrouped, require_frame, text_column
 from countwise.spark._shuffle import Part, summed
 from countwise.spark._tables import Tables
@@ -47,7 +47,7 @@ class Job:
         elif isinstance(estimator, CountFeaturizer):
             self._counter = self._estimator
             inputs = [name for name in frame.columns if name not in (label, weight)]
-            if id not in (estimator.columns or ()):
+            if estimator.columns is None or id not in np.atleast_1d(estimator.columns).tolist():
                 inputs = [name for name in inputs if name != id]
         else:
             self.text = text_column(frame, text, label)

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from inspect import currentframe
 from itertools import takewhile
@@ -16,12 +16,12 @@ import numpy as np
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.utils import TransformerTags
 
-from countwise.core.estimator import (
+from countwise.core.estimator import Estimator
+from countwise.core.rules import (
     BOOLEAN,
     CALLABLE,
     N_JOBS,
     NONE,
-    Estimator,
     ParameterError,
     Rule,
     instance,
@@ -49,7 +49,7 @@ _STRING = instance("a string", str)
 _ANALYZER = one_of("word", "char", "char_wb") | CALLABLE
 _STRIP_ACCENTS = one_of("ascii", "unicode", None) | CALLABLE
 _STOP_WORDS = one_of("english", None) | Rule(
-    "a collection of words", lambda value: isinstance(value, Iterable) and type(value) is not str
+    "a collection of words", lambda value: isinstance(value, Collection) and type(value) is not str
 )
 _NGRAM_RANGE = Rule(
     "a pair of sizes, such as (1, 2)",

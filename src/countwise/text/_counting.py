@@ -15,8 +15,9 @@ from typing_extensions import Self
 
 from countwise.core.arrays import Array
 from countwise.core.display import Listing
-from countwise.core.estimator import NONE, Rule, check_factors, require_same
+from countwise.core.estimator import check_factors, require_same
 from countwise.core.modelfile import State
+from countwise.core.rules import NONE, Rule
 from countwise.core.threads import thread_count
 from countwise.text._base import Vectorizer, warn, warn_of_cut_words
 from countwise.text._corpus import Counted, count_corpus, count_listed

@@ -1,6 +1,6 @@
 """The vectorizer without a table: a term's column is its MurmurHash3, as in scikit-learn."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, ClassVar
 
@@ -10,10 +10,11 @@ from sklearn.base import TransformerMixin, clone
 from typing_extensions import Self
 
 from countwise.core.arrays import Array
-from countwise.core.estimator import BOOLEAN, Rule, integer, require_same
+from countwise.core.estimator import require_same
 from countwise.core.intrinsics import load_word
 from countwise.core.jit import at, kernel, step
 from countwise.core.modelfile import State
+from countwise.core.rules import BOOLEAN, Rule, integer
 from countwise.core.strings import Spans, to_utf8
 from countwise.text._analysis import Worker
 from countwise.text._base import DEFAULT_PATTERN, Vectorizer, warn_of_cut_words
@@ -51,7 +52,7 @@ class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None
         lowercase: bool = True,
         preprocessor: _Function | None = None,
         tokenizer: _Function | None = None,
-        stop_words: str | Iterable[str] | None = None,
+        stop_words: str | Collection[str] | None = None,
         token_pattern: str | None = DEFAULT_PATTERN,
         ngram_range: tuple[int, int] = (1, 1),
         analyzer: str | _Function = "word",
@@ -106,9 +107,6 @@ class HashingVectorizer(TransformerMixin, Vectorizer, auto_wrap_output_keys=None
     def _check_merge(self, other: Any, decay: float, weight: float) -> None:
         super()._check_merge(other, decay, weight)
         require_same("merge", self._term_settings(), other._term_settings())
-
-    def _absorb(self, other: Self, weight: float = 1.0) -> None:
-        """There are no counts to add."""
 
     def _get_state(self) -> State:
         return {}

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from countwise.core.arrays import Array
-from countwise.core.estimator import BOOLEAN, one_of
 from countwise.core.modelfile import State, require, stored
+from countwise.core.rules import BOOLEAN, one_of
 from countwise.text._matrix import Weighting
 
 NORM = one_of("l1", "l2", None)
@@ -61,7 +61,7 @@ def checked_idf(idf: Any, n_columns: int | None) -> Array:
     if idf.ndim != 1 or n_columns not in (None, len(idf)):
         raise ValueError(
             f"idf length = {idf.size} must be equal to vocabulary size = {n_columns}; "
-            "give one number for each column."
+            "give idf_ one number for each column."
         )
     return np.ascontiguousarray(idf, np.float32 if idf.dtype == np.float32 else np.float64)
 

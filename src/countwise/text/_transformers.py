@@ -11,8 +11,9 @@ from sklearn.utils.validation import check_is_fitted, check_non_negative, valida
 from typing_extensions import Self
 
 from countwise.core.arrays import Array
-from countwise.core.estimator import N_JOBS, Estimator, Rule, check_factors, number, require_same
+from countwise.core.estimator import Estimator, check_factors, require_same
 from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
+from countwise.core.rules import N_JOBS, Rule, number
 from countwise.core.threads import map_threads, thread_count
 from countwise.text._matrix import Weighting, csr_class
 from countwise.text._tfidf import TFIDF_RULES, Tfidf, checked_idf, decode_idf

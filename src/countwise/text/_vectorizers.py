@@ -1,6 +1,6 @@
 """The public vectorizers that keep a table: their parameters, and TF-IDF on top of counts."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 from sklearn.exceptions import NotFittedError
 
 from countwise.core.arrays import Array
-from countwise.core.estimator import Rule
 from countwise.core.modelfile import State
+from countwise.core.rules import Rule
 from countwise.core.threads import map_threads, thread_count
 from countwise.text._base import DEFAULT_PATTERN, warn
 from countwise.text._counting import CountingVectorizer
@@ -50,7 +50,7 @@ class CountVectorizer(CountingVectorizer):
         lowercase: bool = True,
         preprocessor: _Function | None = None,
         tokenizer: _Function | None = None,
-        stop_words: str | Iterable[str] | None = None,
+        stop_words: str | Collection[str] | None = None,
         token_pattern: str | None = DEFAULT_PATTERN,
         ngram_range: tuple[int, int] = (1, 1),
         analyzer: str | _Function = "word",
@@ -91,7 +91,7 @@ class TfidfVectorizer(CountVectorizer):
         preprocessor: _Function | None = None,
         tokenizer: _Function | None = None,
         analyzer: str | _Function = "word",
-        stop_words: str | Iterable[str] | None = None,
+        stop_words: str | Collection[str] | None = None,
         token_pattern: str | None = DEFAULT_PATTERN,
         ngram_range: tuple[int, int] = (1, 1),
         max_df: float = 1.0,
@@ -149,18 +149,27 @@ class TfidfVectorizer(CountVectorizer):
         super()._derive_anew()
         self._tfidf, self._idf = Tfidf.of(self), None
 
+    def _list(self, vocabulary: Iterable[Any]) -> None:
+        """As in scikit-learn, each column keeps its idf when new terms are assigned."""
+        if hasattr(self, "_tfidf") and self._tfidf.use_idf:
+            self._idf = self.idf_
+        super()._list(vocabulary)
+
     def _dtype(self) -> DTypeLike:
         return np.float32 if np.dtype(self.dtype) == np.float32 else np.float64
 
     def _weighting(self) -> Weighting:
         settings = self._tfidf_settings()
-        return settings.weighting(self.idf_ if settings.use_idf else None)
+        idf = checked_idf(self.idf_, len(self._columns())) if settings.use_idf else None
+        return settings.weighting(idf)
 
     def _get_state(self) -> State:
         state = super()._get_state() | {"tfidf": self._tfidf_settings().encode()}
         if self._tfidf.use_idf and self._idf is not None:
             df = self._table.document_counts[self._columns().ids]
-            state |= self._tfidf.encode_idf(self._idf, df, self._table.n_documents)
+            state |= self._tfidf.encode_idf(
+                checked_idf(self._idf, len(df)), df, self._table.n_documents
+            )
         return state
 
     def _set_state(self, state: State) -> None:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array
-from countwise.core.estimator import BOOLEAN, NONE, integer, number
 from countwise.core.keytable import KeyTable
 from countwise.core.modelfile import State
+from countwise.core.rules import BOOLEAN, NONE, integer, number
 from countwise.core.strings import Spans
 from countwise.text._analysis import Worker
 from countwise.text._rows import NO_COLUMN, Rows, arrange, renumber
