@@ -88,7 +88,8 @@ def test_two_passes_match_the_same_folds_in_memory(orders, kind):
 def test_in_a_pipeline(orders):
     counter = CountFeaturizer(features=["log_odds"])
     model = make_pipeline(table(label=None, counter=counter), LogisticRegression())
-    assert cross_val_score(model, orders, orders.fraud, scoring="roc_auc", cv=3).min() > 0.75
+    X = orders.drop(columns="device")  # scikit-learn 1.6 takes that for an array's device
+    assert cross_val_score(model, X, orders.fraud, scoring="roc_auc", cv=3).min() > 0.75
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 from typing_extensions import Self
@@ -146,6 +147,8 @@ class TfidfTransformer(_Reweighting, auto_wrap_output_keys=None):  # type: ignor
         X.sum_duplicates()
         idf = checked_idf(self.idf_, X.shape[1]) if hasattr(self, "idf_") else None
         self._weigh(X, Tfidf.of(self).weighting(idf))
+        if "sparse_interface" not in get_config():  # an older scikit-learn keeps the input's class
+            return X
         return X if isinstance(X, csr_class()) else csr_class()(X)
 
     def _take(self, df: Array, n_documents: float, total_length: float) -> None:
