@@ -27,7 +27,7 @@ table { border-collapse: collapse; width: 100%; }
 th { color: var(--quiet); font-weight: 500; }
 th, td { padding: .25rem .7rem .25rem 0; border-bottom: 1px solid var(--faint); text-align: left; }
 th { vertical-align: bottom; overflow-wrap: break-word; }
-td bdi { display: inline-block; min-width: 4rem; overflow-wrap: anywhere; }
+td bdi { display: inline-block; min-width: 5rem; overflow-wrap: anywhere; }
 .numbers { text-align: right; padding-right: 1.5rem; }
 .bars { width: 36%; } .pair .bars { width: 55%; }
 .number { font-variant-numeric: tabular-nums; white-space: nowrap; }
