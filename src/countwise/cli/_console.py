@@ -43,7 +43,7 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
-def _with_flags(message: str) -> str:
+def with_flags(message: str) -> str:
     for parameter, flag in _FLAGS.items():
         message = message.replace(parameter, flag)
     return _PARAMETER.sub(
@@ -52,7 +52,7 @@ def _with_flags(message: str) -> str:
 
 
 def explain_error(error: BaseException) -> None:
-    message = _with_flags(str(error))
+    message = with_flags(str(error))
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     elif isinstance(error, MemoryError):
@@ -92,7 +92,7 @@ def messages() -> Iterator[None]:
         def on_end(self, _: Any) -> None:
             pass
 
-    warn_once = functools.cache(lambda text: say(f"Warning: {_with_flags(text)}"))
+    warn_once = functools.cache(lambda text: say(f"Warning: {with_flags(text)}"))
     with warnings.catch_warnings(), event.install_listener("numba:compile", Announcer()):
         warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
         yield

@@ -9,7 +9,7 @@ from countwise.categorical import CountFeaturizer
 from countwise.categorical._summary import Column, Value, obstacle_to_ranking, ranked_columns
 from countwise.categorical._table import CountTable
 from countwise.cli._charts import Html, bar, log_log_curve, number, percent, table, tag, value
-from countwise.cli._console import counted
+from countwise.cli._console import counted, with_flags
 from countwise.core.display import show
 from countwise.table import TableFeaturizer
 from countwise.text import HashingVectorizer
@@ -83,7 +83,7 @@ def _categories(counter: CountFeaturizer, label: str | None) -> Iterator[Html]:
         yield table(["Class", "In names", ">Count", "=Share"], lines)
     if obstacle := obstacle_to_ranking(counter._table):
         yield tag("h2", "Columns")
-        yield tag("p", obstacle.replace('table="exact"', "--table exact"))
+        yield tag("p", with_flags(obstacle))
         return
     columns = ranked_columns(counter._describer(), _TELLING_VALUES)
     yield from _ranking(columns)
