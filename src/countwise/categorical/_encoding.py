@@ -76,8 +76,10 @@ def _encode_arrow(array: pa.ChunkedArray) -> Encoded:
 
 def _encode_range(integers: pa.ChunkedArray) -> Encoded | None:
     """Integers that lie close together, as labels do, need no look-up."""
+    if integers.null_count or not len(integers):
+        return None
     lowest, highest = pc.min_max(integers).as_py().values()
-    if integers.null_count or not len(integers) or highest - lowest >= _NARROW_RANGE:
+    if highest - lowest >= _NARROW_RANGE:
         return None
     keys = Spans.from_bytes([key_of(value) for value in range(lowest, highest + 1)])
     values, codes = integers.to_numpy(), np.empty(len(integers), np.int32)
