@@ -6,6 +6,7 @@ import pytest
 
 from countwise.core import keytable
 from countwise.core.keytable import ABSENT, KeyTable, encode_keys
+from countwise.core.merging import merge_sorted
 from countwise.core.strings import Spans
 
 
@@ -39,16 +40,28 @@ def test_one_key_is_found_as_in_a_batch():
     assert [table.find_one(key) for key in asked] == table.find(Spans.from_bytes(asked)).tolist()
 
 
+def sorted_table(keys):
+    return KeyTable.of_sorted(*Spans.from_bytes(sorted(set(keys))).pack_padded())
+
+
 @pytest.mark.parametrize("sizes", [(0, 0), (0, 64), (500, 0), (3000, 2000), (10, 9000)])
-def test_uniting_equals_adding(sizes, monkeypatch):
-    monkeypatch.setattr(keytable, "_PART", 100)
-    left, right = (Spans.from_bytes(random_keys(0, size)[size // 3 :]) for size in sizes)
-    united, added, other = KeyTable.of(left), KeyTable.of(left), KeyTable.of(right)
-    assert united.unite(other, n_threads=3).tolist() == added.add(other.keys).tolist()
-    assert united.keys.to_bytes() == added.keys.to_bytes()
-    more = Spans.from_bytes(random_keys(0, 5000) + random_keys(1, 5000))
-    assert united.find(more).tolist() == added.find(more).tolist()
-    assert united.add(more).tolist() == added.add(more).tolist()
+def test_merging_sorted_keys(sizes):
+    left, right = (sorted(set(random_keys(0, size)[size // 3 :])) for size in sizes)
+    merged, left_ids, right_ids = merge_sorted(Spans.from_bytes(left), Spans.from_bytes(right))
+    keys = sorted({*left, *right})
+    assert merged.keys.to_bytes() == keys
+    assert [keys[i] for i in left_ids] == left
+    assert [keys[i] for i in right_ids] == right
+
+
+@pytest.mark.parametrize("size", [0, 1, 64, 3000])
+def test_a_sorted_table_finds_and_grows_like_any(size):
+    table = sorted_table(random_keys(0, size))
+    plain, more = KeyTable.of(table.keys), Spans.from_bytes(random_keys(0, 5000))
+    assert table.find(more).tolist() == plain.find(more).tolist()
+    assert table.is_sorted
+    assert table.add(more).tolist() == plain.add(more).tolist()
+    assert not table.is_sorted
 
 
 def test_too_many_keys(monkeypatch):
@@ -58,7 +71,7 @@ def test_too_many_keys(monkeypatch):
     with pytest.raises(OverflowError, match="at most 300"):
         full.add(Spans.from_bytes([b"one more"]))
     with pytest.raises(OverflowError, match="at most 300"):
-        full.unite(KeyTable.of(Spans.from_bytes([b"one more"])), n_threads=1)
+        merge_sorted(sorted_table(full.keys.to_bytes()).keys, Spans.from_bytes([b"one more"]))
 
 
 def test_keys_with_one_hash_stay_apart(monkeypatch):

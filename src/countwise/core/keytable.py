@@ -19,7 +19,6 @@ from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel, step
 from countwise.core.modelfile import State, require, stored
 from countwise.core.strings import PADDING, Spans, copy_span, word_pair
-from countwise.core.threads import map_threads
 
 ABSENT = -1
 
@@ -28,14 +27,13 @@ _EMPTY = 0  # the tag of a free slot; that of a used one is its key's length plu
 _INLINE = 16
 _MAX_TAG = _MAX_KEYS = 2**31 - 1
 _LOOK_AHEAD = 24
-_PART = 2**16
 
 # Ids do not depend on the seed. It is random so that nobody can prepare keys that collide.
 _SEED = secrets.randbits(63)
 
 
 class _Storage(NamedTuple):
-    slots: Array  # a power of two of them, at most half in use; none right after `unite`
+    slots: Array  # a power of two of them, at most half in use; none right after `of_sorted`
     data: Array  # the keys end to end, in id order
     offsets: Array  # its length bounds the number of keys
 
@@ -45,7 +43,7 @@ class KeyTable:
 
     def __init__(self, expected: int = 0) -> None:
         capacity = 1 << max(expected, 64).bit_length()
-        self._size, self._filling = 0, threading.Lock()
+        self._size, self._n_sorted, self._filling = 0, 0, threading.Lock()
         self._stored = _Storage(
             np.zeros(2 * capacity, _SLOT),
             np.zeros(8 * capacity, np.uint8),
@@ -56,6 +54,14 @@ class KeyTable:
     def of(cls, keys: Spans) -> "KeyTable":
         table = cls(keys.size)
         table.add(keys)
+        return table
+
+    @classmethod
+    def of_sorted(cls, data: Array, offsets: Array) -> "KeyTable":
+        """Take over distinct, ascending keys, with their padding. The first look-up makes slots."""
+        table = cls()
+        table._stored = _Storage(np.zeros(0, _SLOT), data, offsets)
+        table._size = table._n_sorted = len(offsets) - 1
         return table
 
     @classmethod
@@ -79,6 +85,11 @@ class KeyTable:
         """The keys in id order."""
         return Spans.packed(self._stored.data, self._stored.offsets[: self._size + 1])
 
+    @property
+    def is_sorted(self) -> bool:
+        """Whether the keys are known to ascend with their ids."""
+        return self._n_sorted == self._size
+
     def add(self, keys: Spans, scratch: Scratch | None = None) -> Array:
         """The id of each key. New keys get the next free ids."""
         hashes, ids = _prepare(keys, scratch)
@@ -99,20 +110,6 @@ class KeyTable:
         """`find` for a single key, without the cost of setting up a batch."""
         return _find_one(*self._storage, np.frombuffer(key + bytes(PADDING), np.uint8), _SEED)
 
-    def unite(self, other: "KeyTable", n_threads: int) -> Array:
-        """`add(other.keys)` for a large table. The next look-up, if any, pays for new slots."""
-        keys = other.keys
-        parts = (keys.take(slice(i, i + _PART)) for i in range(0, max(keys.size, 1), _PART))
-        ids = np.concatenate(map_threads(self.find, parts, n_threads))
-        new = np.flatnonzero(ids == ABSENT)
-        size = _checked_size(self._size + len(new))
-        ids[new] = np.arange(self._size, size, dtype=np.int32)
-        (_, data, offsets), (added, added_offsets) = self._stored, keys.take(new).pack()
-        data = np.concatenate([data[: offsets[self._size]], added, np.zeros(PADDING, np.uint8)])
-        offsets = np.concatenate([offsets[: self._size], offsets[self._size] + added_offsets])
-        self._stored, self._size = _Storage(np.zeros(0, _SLOT), data, offsets), size
-        return ids
-
     @property
     def _storage(self) -> _Storage:
         """The storage, with slots for all keys."""
@@ -127,7 +124,7 @@ class KeyTable:
         slots, data, offsets = self._storage
         data = with_room(data, offsets[self._size] + length + PADDING)
         self._stored = _Storage(slots, data, offsets)
-        if _checked_size(self._size + 1) == len(offsets):
+        if checked_size(self._size + 1) == len(offsets):
             self._refill(len(slots) // 2 * (4 if self._size < 2**18 else 2))
 
     def _refill(self, capacity: int) -> None:
@@ -141,7 +138,7 @@ class KeyTable:
         self._stored = _Storage(slots, self._stored.data, offsets)
 
 
-def _checked_size(size: int) -> int:
+def checked_size(size: int) -> int:
     if size > _MAX_KEYS:
         raise OverflowError(f"A table holds at most {_MAX_KEYS:,} distinct keys.")
     return size

@@ -95,10 +95,14 @@ class Spans(NamedTuple):
 
     def pack(self) -> tuple[Array, Array]:
         """A copy of the strings laid end to end, and their offsets."""
+        data, offsets = self.pack_padded()
+        return data[:-PADDING], offsets
+
+    def pack_padded(self) -> tuple[Array, Array]:
         offsets = offsets_of(self.ends - self.starts)
         data = np.empty(offsets[-1] + PADDING, np.uint8)
         _pack(self, data)
-        return data[:-PADDING], offsets
+        return data, offsets
 
     def to_arrow(self) -> pa.Array:
         data, offsets = self.pack()

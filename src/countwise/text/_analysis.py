@@ -31,10 +31,24 @@ class Worker:
     def __init__(self) -> None:
         self.scratch, self.store = Scratch(), RowStore()
         self.word_cache: WordCache | None = None
+        self.keeps_rows = True
+        self.blocks: list[Rows] = []
 
     def encode(self, terms: Spans) -> Array:
         """An int32 for each term. A term gets the same one each time."""
         raise NotImplementedError
+
+    def encode_phrases(self, words: Groups, low: int, high: int) -> tuple[Array, Array]:
+        """The codes of each document's runs of `low` to `high` words, and their bounds."""
+        if high > 1:
+            spaced = _tokens.spaced(words, self.scratch)
+            words = _tokens.ngrams(spaced, low, high, False, self.scratch)
+        return self.encode(words.spans), words.bounds
+
+    def take(self, codes: Array, bounds: Array) -> None:
+        rows = self.rows(codes, bounds)
+        if self.keeps_rows:
+            self.blocks.append(self.store.keep(rows))
 
     def rows(self, codes: Array, bounds: Array) -> Rows:
         """A block's rows, in room that `store` reserved. It may change `codes`."""
@@ -42,6 +56,13 @@ class Worker:
 
 
 _Worker = TypeVar("_Worker", bound=Worker)
+_Item = TypeVar("_Item")
+
+
+def in_turns(turns: list[int], piles: list[list[_Item]]) -> list[_Item]:
+    """The next item of pile i for each i in `turns`. It empties the piles."""
+    backwards = [piles[i].pop() for i in reversed(turns)]
+    return backwards[::-1]
 
 
 @lru_cache(maxsize=16)
@@ -63,20 +84,22 @@ class Analysis:
 
     def run(
         self, make_worker: Callable[[], _Worker], corpus: Any, keep_rows: bool = True
-    ) -> tuple[list[_Worker], list[tuple[_Worker, Rows]]]:
-        """Share out the corpus. Returns the workers, and each block's rows with their maker."""
+    ) -> tuple[list[_Worker], list[int]]:
+        """Share out the corpus. Returns the workers, and which of them has each block's rows."""
         workers = PerThread(make_worker)
 
-        def work(block: _Block) -> tuple[_Worker, Rows] | None:
+        def work(block: _Block) -> _Worker:
             worker = workers.get()
-            rows = worker.rows(*self._codes(block, worker))
-            return (worker, worker.store.keep(rows)) if keep_rows else None
+            worker.keeps_rows = keep_rows
+            worker.take(*self._codes(block, worker))
+            return worker
 
-        blocks = map_threads(work, self._blocks(corpus), self.n_threads)
-        return workers.all(), [block for block in blocks if block is not None]
+        takers = map_threads(work, self._blocks(corpus), self.n_threads)
+        return workers.all(), list(map(workers.all().index, takers)) if keep_rows else []
 
     def rows(self, make_worker: Callable[[], Worker], corpus: Any) -> list[Rows]:
-        return [rows for _, rows in self.run(make_worker, corpus)[1]]
+        workers, turns = self.run(make_worker, corpus)
+        return in_turns(turns, [worker.blocks for worker in workers])
 
     def _blocks(self, corpus: Any) -> Iterator[_Block]:
         if self.folding is None:
@@ -88,19 +111,18 @@ class Analysis:
         """The codes of a block's terms, and their bounds by document."""
         scratch = worker.scratch
         if isinstance(block, Groups):
-            terms = self._word_ngrams(block, scratch)
-        elif self.unit == "word":
+            return self._word_codes(block, worker)
+        if self.unit == "word":
             words = _tokens.words(self._folded(block, scratch), self.drop_single_letters, scratch)
-            terms = self._word_ngrams(words, scratch)
-        elif self.unit == "char":
+            return self._word_codes(words, worker)
+        if self.unit == "char":
             text = _tokens.squeezed(self._folded(block, scratch), scratch)
             characters = _tokens.characters(text, scratch)
             terms = _tokens.ngrams(characters, *self.ngram_range, False, scratch)
-        else:
-            worker.word_cache = worker.word_cache or WordCache(self.ngram_range)
-            words = _tokens.words(self._folded(block, scratch), False, scratch)
-            return worker.word_cache.codes(words, worker.encode, scratch)
-        return worker.encode(terms.spans), terms.bounds
+            return worker.encode(terms.spans), terms.bounds
+        worker.word_cache = worker.word_cache or WordCache(self.ngram_range)
+        words = _tokens.words(self._folded(block, scratch), False, scratch)
+        return worker.word_cache.codes(words, worker.encode, scratch)
 
     def _folded(self, block: Texts | Spans, scratch: Scratch) -> Spans:
         assert self.folding is not None
@@ -109,9 +131,7 @@ class Analysis:
             self.marks_cut_words = True
         return text
 
-    def _word_ngrams(self, tokens: Groups, scratch: Scratch) -> Groups:
+    def _word_codes(self, words: Groups, worker: Worker) -> tuple[Array, Array]:
         if self.stop_words is not None:
-            tokens = _tokens.without(self.stop_words, tokens, scratch)
-        if self.ngram_range == (1, 1):
-            return tokens
-        return _tokens.ngrams(_tokens.spaced(tokens, scratch), *self.ngram_range, False, scratch)
+            words = _tokens.without(self.stop_words, words, worker.scratch)
+        return worker.encode_phrases(words, *self.ngram_range)

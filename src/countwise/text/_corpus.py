@@ -1,14 +1,16 @@
-"""Counting a corpus on threads, each into a table of its own."""
+"""Counting a corpus on threads. Each makes sorted tables of its own, and those are merged."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
 from countwise.core.threads import PerThread, map_threads
-from countwise.text._analysis import Analysis
-from countwise.text._rows import Rows, arrange, renumber
-from countwise.text._table import TermTable
+from countwise.text._analysis import Analysis, in_turns
+from countwise.text._phrases import PhraseCounter
+from countwise.text._rows import Rows, add_up, arrange, renumber
+from countwise.text._table import Share, TermTable
 from countwise.text._tally import Tallier
 from countwise.text._vocabulary import Finder, Vocabulary
 
@@ -31,50 +33,68 @@ class Counted(NamedTuple):
     """A corpus's table, and its rows if they were kept."""
 
     table: TermTable
-    rows: list[Rows]
-    id_spaces: list[int]  # for each block of rows, which of `id_maps` leads to the table's ids
-    id_maps: list[Array]
+    blocks: list[tuple[Rows, Array]]  # each with the one of `id_maps` that its ids go through
+    id_maps: list[Array]  # to the table's ids; none if the rows are arranged already
+    ascending: bool = False  # the rows list their ids in order, once for each occurrence
 
     def arranged(self, vocabulary: Vocabulary, n_threads: int) -> list[Rows]:
-        """The rows, with sorted columns in the place of term ids."""
-        column_maps = map_threads(vocabulary.column_of.take, self.id_maps, n_threads)
+        """The rows, with sorted columns in the place of term ids. They are handed over."""
         scratches = PerThread(Scratch)
 
-        def work(i: int) -> None:
-            renumber(self.rows[i].columns, column_maps[self.id_spaces[i]])
-            arrange(self.rows[i], self.rows[i], len(vocabulary), scratches.get())
+        def work(block: tuple[Rows, Array]) -> None:
+            rows, column_of = block
+            renumber(rows.columns, column_of)
+            if self.ascending:
+                add_up(rows)
+            else:
+                arrange(rows, rows, len(vocabulary), scratches.get())
 
-        map_threads(work, range(len(self.id_spaces)), n_threads)
-        return self.rows
+        if self.id_maps:
+            map_threads(lambda ids: renumber(ids, vocabulary.column_of), self.id_maps, n_threads)
+            map_threads(work, self.blocks, n_threads)
+        arranged = [rows for rows, _ in self.blocks]
+        self.blocks.clear()
+        return arranged
 
 
 def count_listed(analysis: Analysis, listed: Vocabulary, corpus: Any, keep_rows: bool) -> Counted:
-    """Count only the terms of a fixed vocabulary. The rows come out arranged."""
-    finders, blocks = analysis.run(lambda: _TallyingFinder(listed), corpus, keep_rows)
+    """Count only the terms of a fixed vocabulary."""
+    finders, turns = analysis.run(lambda: _TallyingFinder(listed), corpus, keep_rows)
     total = TermTable(listed.terms)
     for finder in finders:
         total.add(finder.table)
-    return Counted(total, [rows for _, rows in blocks], [], [])
+    rows = in_turns(turns, [finder.blocks for finder in finders])
+    return Counted(total, [(block, listed.column_of) for block in rows], [])
 
 
 def count_corpus(analysis: Analysis, corpus: Any, keep_rows: bool) -> Counted:
     """Count every term."""
-    talliers, blocks = analysis.run(Tallier, corpus, keep_rows)
-    tables = map_threads(Tallier.table, talliers, analysis.n_threads) or [TermTable()]
-    table, id_maps = _merge_all(tables, analysis.n_threads)
-    spaces = [talliers.index(tallier) for tallier, _ in blocks]
-    return Counted(table, [rows for _, rows in blocks], spaces, id_maps)
+    # Not for a user's tokens: those may hold spaces, so that two runs of them spell one term.
+    phrases = bool(analysis.folding) and analysis.unit == "word" and analysis.ngram_range[1] > 1
+    make: Any = partial(PhraseCounter, analysis.ngram_range) if phrases else Tallier
+    counters, turns = analysis.run(make, corpus, keep_rows)
+    if not counters:
+        return Counted(TermTable(), [], [])
+    spare = analysis.n_threads // len(counters)
+    by_counter = map_threads(lambda counter: counter.finish(spare), counters, len(counters))
+    blocks = [[(b, share.ids) for share in shares for b in share.blocks] for shares in by_counter]
+    shares = [share for shares in by_counter for share in shares]
+    table = _merge_all(shares, analysis.n_threads)
+    return Counted(table, in_turns(turns, blocks), [share.ids for share in shares], phrases)
 
 
-def _merge_all(tables: list[TermTable], n_threads: int) -> tuple[TermTable, list[Array]]:
-    """Merge in pairs, on threads. Also gives, for each table, its terms' ids in the result."""
-    if len(tables) == 1:
-        return tables[0], [np.arange(len(tables[0].terms), dtype=np.int32)]
-    halves = [tables[: len(tables) // 2], tables[len(tables) // 2 :]]
-    (left, left_maps), (right, right_maps) = map_threads(
+def _merge_all(shares: list[Share], n_threads: int) -> TermTable:
+    """Merge in pairs, on threads, and make each share's `ids` lead to the result."""
+    if len(shares) == 1:
+        return shares[0].table
+    halves = [shares[: len(shares) // 2], shares[len(shares) // 2 :]]
+    left, right = map_threads(
         lambda half: _merge_all(half, max(n_threads // 2, 1)),
         halves,
-        n_threads if len(tables) > 2 else 1,
+        n_threads if len(shares) > 2 else 1,
     )
-    ids = left.unite(right, n_threads)
-    return left, left_maps + [ids[id_map] for id_map in right_maps]
+    table, *new_ids = left.merge_sorted(right)
+    for half, ids in zip(halves, new_ids, strict=True):
+        for share in half:
+            renumber(share.ids, ids)
+    return table

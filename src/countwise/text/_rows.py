@@ -13,11 +13,11 @@ import numpy as np
 from countwise.core.arrays import Array, Scratch
 from countwise.core.intrinsics import bit_length, prefetch
 from countwise.core.jit import at, kernel, step
+from countwise.text._radix import DIGIT_BITS, radix_sort, sorting_room
 
 NO_COLUMN = -1
 
 _KEY_BITS = 32
-_DIGIT_BITS = 11
 _SHORT_RUN, _LONG_RUN = 512, 4096  # entries that are sorted together
 _MOST_ENTRIES = 2**31 - 1
 _LARGEST_CHUNK = 2**21
@@ -31,6 +31,16 @@ class Rows(NamedTuple):
     columns: Array  # term ids at first, and column numbers once arranged
     counts: Array
 
+    def part(self, start: int, end: int) -> "Rows":
+        first, last = self.bounds[start], self.bounds[end]
+        bounds = self.bounds[start : end + 1] - first
+        return Rows(bounds, self.columns[first:last], self.counts[first:last])
+
+
+def check_entries(size: int) -> None:
+    if size > _MOST_ENTRIES:
+        raise OverflowError(f"A document holds over {_MOST_ENTRIES:,} terms; split it.")
+
 
 class RowStore:
     """Keeps one thread's blocks in large chunks, which take far fewer page faults."""
@@ -41,8 +51,7 @@ class RowStore:
 
     def reserve(self, n_rows: int, most_entries: int) -> Rows:
         """Room for a block. The next block reuses it, unless this one is kept."""
-        if most_entries > _MOST_ENTRIES:
-            raise OverflowError(f"A document holds over {_MOST_ENTRIES:,} terms; split it.")
+        check_entries(most_entries)
         if most_entries > self._free.shape[1]:
             size = max(most_entries, min(4 * self._stored, _LARGEST_CHUNK))
             self._free = np.empty((2, size), np.int32)
@@ -58,9 +67,7 @@ class RowStore:
 def arrange(rows: Rows, out: Rows, n_columns: int, scratch: Scratch) -> None:
     """Sort each row, add up equal columns and drop NO_COLUMN. `out` may be `rows` itself."""
     room = min(_LONG_RUN + int((rows.bounds[1:] - rows.bounds[:-1]).max()), len(rows.columns))
-    items, spare = scratch("items", room), scratch("spare items", room)
-    edges = scratch("edges", 2**_DIGIT_BITS, np.int32)
-    _sort_rows(rows, out, int(n_columns - 1).bit_length(), items, spare, edges)
+    _sort_rows(rows, out, int(n_columns - 1).bit_length(), *sorting_room(room, scratch))
 
 
 @kernel
@@ -72,13 +79,28 @@ def renumber(ids: Array, column_of: Array) -> None:
         ids[i] = column_of[at(ids[i])] if at(ids[i]) < at(len(column_of)) else NO_COLUMN
 
 
+@kernel
+def add_up(rows: Rows) -> None:
+    """`arrange`, in place, for rows that are in order already and list each occurrence."""
+    start = used = 0
+    for row in range(1, len(rows.bounds)):
+        previous, count = NO_COLUMN, 0
+        for i in range(start, rows.bounds[row]):
+            column = rows.columns[at(i)]
+            if column != NO_COLUMN:
+                new = int(column != previous)
+                used, count, previous = used + new, 1 + (count & new - 1), column
+                rows.columns[at(used - 1)], rows.counts[at(used - 1)] = column, count
+        start, rows.bounds[row] = rows.bounds[row], used
+
+
 @step
 def _takes_another_row(size: int, n_rows: int, column_bits: int) -> bool:
     """Whether a run should grow. Only a short one is worth a third pass for its longer keys."""
     key_bits = column_bits + bit_length(n_rows)
     if size < _SHORT_RUN:
         return key_bits <= _KEY_BITS
-    return size < _LONG_RUN and key_bits <= 2 * _DIGIT_BITS
+    return size < _LONG_RUN and key_bits <= 2 * DIGIT_BITS
 
 
 @step
@@ -89,38 +111,6 @@ def _gather(rows: Rows, start: int, end: int, row_key: int, items: Array, size: 
         items[at(size)] = np.int64(rows.counts[at(i)]) << _KEY_BITS | row_key | column
         size += column != NO_COLUMN
     return size
-
-
-@step
-def _deal(items: Array, size: int, shift: int, bits: int, edges: Array, out: Array) -> None:
-    """One stable pass of a radix sort."""
-    mask = (1 << bits) - 1
-    for digit in range(mask + 1):
-        edges[digit] = 0
-    for i in range(size):
-        edges[at(items[i] >> shift & mask)] += 1
-    edge = 0
-    for digit in range(mask + 1):
-        edges[digit], edge = edge, edge + edges[digit]
-    for i in range(size):
-        item = items[i]
-        digit = at(item >> shift & mask)
-        place = edges[digit]
-        edges[digit], out[at(place)] = place + 1, item
-
-
-@step
-def _sort(
-    items: Array, spare: Array, size: int, key_bits: int, edges: Array
-) -> tuple[Array, Array]:
-    """Sort by digits of even width, the lowest first. The buffers may come back swapped."""
-    passes = -(-key_bits // min(_DIGIT_BITS, bit_length(size) + 1))
-    shift = 0
-    while passes:
-        bits = (key_bits - shift) // passes
-        _deal(items, size, shift, bits, edges, spare)
-        items, spare, shift, passes = spare, items, shift + bits, passes - 1
-    return items, spare
 
 
 @step
@@ -147,7 +137,9 @@ def _sort_rows(
             size = _gather(rows, read, end, row - first << column_bits, items, size)
             row, read = row + 1, end
             out.bounds[row] = size  # for now, where the row ends among the items
-        items, spare = _sort(items, spare, size, column_bits + bit_length(row - first - 1), edges)
+        items, spare = radix_sort(
+            items, spare, size, column_bits + bit_length(row - first - 1), edges
+        )
         start = 0
         for done in range(first + 1, row + 1):
             used = _write_row(items, start, out.bounds[done], column_bits, out, used)

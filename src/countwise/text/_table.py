@@ -1,14 +1,16 @@
 """The count table for text: how many documents hold each term, and how often it occurs."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from countwise.core.arrays import Array, with_room
 from countwise.core.jit import at, kernel
 from countwise.core.keytable import KeyTable, encode_keys
+from countwise.core.merging import merge_sorted
 from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
 from countwise.core.sorting import sorted_order
+from countwise.text._rows import Rows
 from countwise.text._terms import unpack_terms
 
 
@@ -39,18 +41,20 @@ class TermTable:
         self._counts = with_room(self._counts, len(self.terms))
         return self._counts
 
-    def add(self, other: "TermTable", weight: float = 1.0) -> Array:
-        """Add another table's counts. Returns the ids that its terms have here."""
-        return self._add_at(self.terms.add(other.terms.keys), other, weight)
+    def add(self, other: "TermTable", weight: float = 1.0) -> None:
+        self._add_at(self.terms.add(other.terms.keys), other, weight)
 
-    def unite(self, other: "TermTable", n_threads: int) -> Array:
-        """`add` for a table about as large as this one."""
-        return self._add_at(self.terms.unite(other.terms, n_threads), other, 1.0)
+    def merge_sorted(self, other: "TermTable") -> tuple["TermTable", Array, Array]:
+        """The sorted sum of two sorted tables, and the ids in it of the terms of each."""
+        terms, our_ids, their_ids = merge_sorted(self.terms.keys, other.terms.keys)
+        merged = TermTable(terms)
+        merged._add_at(our_ids, self, 1.0)
+        merged._add_at(their_ids, other, 1.0)
+        return merged, our_ids, their_ids
 
-    def _add_at(self, ids: Array, other: "TermTable", weight: float) -> Array:
+    def _add_at(self, ids: Array, other: "TermTable", weight: float) -> None:
         _add_counts(self.reserve(), ids, other.counts, float(weight))
         self.n_documents += weight * other.n_documents
-        return ids
 
     def scale(self, factor: float) -> None:
         if factor != 1:
@@ -83,6 +87,14 @@ class TermTable:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TermTable.decode, (self.encode(keep_order=True),)
+
+
+class Share(NamedTuple):
+    """Some blocks of a corpus, counted."""
+
+    table: TermTable  # sorted
+    ids: Array  # for each id in the blocks, that of its term in the table
+    blocks: list[Rows]
 
 
 @kernel

@@ -5,13 +5,15 @@ In Python, for each document: `row = Counter(ids); df.update(row.keys()); totals
 
 import numpy as np
 
-from countwise.core.arrays import Array, with_room
+from countwise.core.arrays import Array, inverse, with_room
 from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel
+from countwise.core.keytable import KeyTable
+from countwise.core.sorting import sorted_order
 from countwise.core.strings import Spans
 from countwise.text._analysis import Worker
 from countwise.text._rows import Rows
-from countwise.text._table import TermTable
+from countwise.text._table import Share, TermTable
 
 # All that counting needs of a term lies side by side. Between documents, `in_document` is zero.
 _TALLY = np.dtype([("in_document", "i4"), ("documents", "i4"), ("occurrences", "i4")])
@@ -24,30 +26,37 @@ class Tallier(Worker):
 
     def __init__(self) -> None:
         super().__init__()
-        self._table = TermTable()
+        self._terms, self._n_documents = KeyTable(), 0
         self._tallies, self._n_tallied = np.zeros(0, _TALLY), 0
+        self._counts = np.zeros((0, 2))
 
     def encode(self, terms: Spans) -> Array:
-        return self._table.terms.add(terms, self.scratch)
+        return self._terms.add(terms, self.scratch)
 
     def rows(self, codes: Array, bounds: Array) -> Rows:
         if self._n_tallied + len(codes) > _MOST_TALLIED:
-            self.table()
-        self._tallies = with_room(self._tallies, len(self._table.terms))
+            self._widen()
+        self._tallies = with_room(self._tallies, len(self._terms))
         rows = self.store.reserve(len(bounds) - 1, len(codes))
         _tally(codes, bounds, self._tallies, rows)
         self._n_tallied += len(codes)
-        self._table.n_documents += len(bounds) - 1
+        self._n_documents += len(bounds) - 1
         return rows
 
-    def table(self) -> TermTable:
-        """The table, after moving the narrow tallies into it."""
-        tallies = self._tallies[: len(self._table.terms)]
-        counts = self._table.reserve()[: len(tallies)]
-        counts[:, 0] += tallies["documents"]
-        counts[:, 1] += tallies["occurrences"]
+    def finish(self, n_threads: int) -> list[Share]:
+        self._widen()
+        order = sorted_order(self._terms.keys, n_threads)
+        terms = KeyTable.of_sorted(*self._terms.keys.take(order).pack_padded())
+        table = TermTable(terms, self._counts.take(order, axis=0), self._n_documents)
+        return [Share(table, inverse(order), self.blocks)]
+
+    def _widen(self) -> None:
+        """Move the narrow tallies into the counts."""
+        tallies = self._tallies[: len(self._terms)]
+        self._counts = with_room(self._counts, len(self._terms))
+        self._counts[: len(tallies), 0] += tallies["documents"]
+        self._counts[: len(tallies), 1] += tallies["occurrences"]
         self._tallies, self._n_tallied = np.zeros(0, _TALLY), 0
-        return self._table
 
 
 @kernel

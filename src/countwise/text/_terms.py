@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from countwise.core.arrays import Array
+from countwise.core.keytable import KeyTable
 from countwise.core.sorting import sorted_order
 from countwise.core.strings import Spans, from_utf8, to_utf8
 
@@ -52,9 +53,12 @@ def unpack_terms(keys: Spans) -> list[Any]:
         ]
 
 
-def alphabetical_order(keys: Spans, n_threads: int) -> Array:
-    order = sorted_order(keys, n_threads)
-    if keys.size and keys.data[keys.starts[order[-1]]] == _LITERAL[0]:  # literals sort last
-        terms = unpack_terms(keys)
-        return np.array(sorted(range(len(terms)), key=terms.__getitem__))
-    return order
+def alphabetical(terms: KeyTable, ids: Array, n_threads: int) -> Array:
+    """Some ascending ids, at least one, in the order of their terms."""
+    keys = terms.keys
+    if not terms.is_sorted:
+        ids = ids[sorted_order(keys.take(ids), n_threads)]
+    if keys.data[keys.starts[ids[-1]]] == _LITERAL[0]:  # literals sort last
+        values = unpack_terms(keys.take(ids))
+        return ids[sorted(range(len(values)), key=values.__getitem__)]
+    return ids

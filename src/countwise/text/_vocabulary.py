@@ -16,7 +16,7 @@ from countwise.core.strings import Spans
 from countwise.text._analysis import Worker
 from countwise.text._rows import NO_COLUMN, Rows, arrange, renumber
 from countwise.text._table import TermTable
-from countwise.text._terms import alphabetical_order, pack_terms, unpack_terms
+from countwise.text._terms import alphabetical, pack_terms, unpack_terms
 
 _DOCUMENT_LIMIT = number(0, 1) | integer(1)
 PRUNING_RULES = {
@@ -145,10 +145,7 @@ class Pruning(NamedTuple):
         most = len(ids) if self.max_features is None else self.max_features
         if most < len(ids):  # sort only the terms that have a chance
             ids = ids[frequency[ids] >= np.partition(frequency[ids], -most)[-most]]
-        if len(ids) == len(df):
-            ids = alphabetical_order(table.terms.keys, n_threads)
-        else:
-            ids = ids[alphabetical_order(table.terms.keys.take(ids), n_threads)]
+        ids = alphabetical(table.terms, ids, n_threads)
         if most < len(ids):
             ids = ids[np.sort(np.argsort(-frequency[ids], kind="stable")[:most])]
         return Vocabulary(table.terms, ids)

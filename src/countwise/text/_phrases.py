@@ -1,0 +1,71 @@
+"""Counting the word n-grams in one thread's share of a corpus.
+
+Only single words are looked up. Their ids are collected, and `_walk` finds the n-grams among a few
+million of them at a time.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from countwise.core.arrays import Array, inverse, offsets_of
+from countwise.core.keytable import KeyTable
+from countwise.core.sorting import sorted_order
+from countwise.text._analysis import Worker
+from countwise.text._rows import renumber
+from countwise.text._table import Share
+from countwise.text._tokens import Groups
+from countwise.text._walk import Wording, count_phrases, phrases_in
+
+_MOST_WAITING = 2**24  # documents, words and phrases together; it bounds the memory of a stream
+_LONGEST = 2**31  # no document has as many words
+
+
+class PhraseCounter(Worker):
+    """Its rows hold each document's term ids in order, once for each occurrence."""
+
+    def __init__(self, ngram_range: tuple[int, int]) -> None:
+        super().__init__()
+        self._low, self._high = (min(n, _LONGEST) for n in ngram_range)
+        self._shares: list[Share] = []
+        self._start_batch()
+
+    def encode_phrases(self, words: Groups, low: int, high: int) -> tuple[Array, Array]:
+        """Only the words get codes for now."""
+        return self._words.add(words.spans, self.scratch), words.bounds
+
+    def take(self, codes: Array, bounds: Array) -> None:
+        sizes = np.diff(bounds)
+        self._codes.append(codes.copy())
+        self._sizes.append(sizes)
+        self._waiting += (
+            len(sizes) + len(codes) + int(phrases_in(sizes, self._low, self._high).sum())
+        )
+        if self._waiting > _MOST_WAITING:
+            self._count_batch()
+
+    def finish(self, n_threads: int) -> list[Share]:
+        if self._sizes:
+            self._count_batch()
+        return self._shares
+
+    def _start_batch(self) -> None:
+        self._words, self._waiting = KeyTable(), 0
+        self._codes: list[Array] = []
+        self._sizes: list[Array] = []
+
+    def _count_batch(self) -> None:
+        order, sizes = sorted_order(self._words.keys), np.concatenate(self._sizes)
+        text = Wording(np.concatenate(self._codes), offsets_of(sizes), self._words.keys.take(order))
+        cuts = offsets_of(np.array([len(block) for block in self._sizes]))
+        self._start_batch()
+        renumber(text.ranks, inverse(order))
+        table, rows = count_phrases(text, self._low, self._high)
+        if self.keeps_rows:
+            blocks = [rows.part(start, end) for start, end in pairwise(cuts)]
+            self._shares.append(Share(table, np.arange(len(table.terms), dtype=np.int32), blocks))
+            return
+        # A stream keeps few tables. Merging only those of like size copies each term few times.
+        while self._shares and len(self._shares[-1].table.terms) <= 2 * len(table.terms):
+            table = self._shares.pop().table.merge_sorted(table)[0]
+        self._shares.append(Share(table, np.zeros(0, np.int32), []))
