@@ -14,7 +14,7 @@ from text.samples import MICE, assert_same_bits, assert_same_model, plain_corpus
 
 import countwise
 from countwise import CountVectorizer, HashingVectorizer, TfidfVectorizer
-from countwise.text import _analysis, _rows, _tally, _wordcache
+from countwise.text import _analysis, _codepoints, _rows, _tally, _wordcache
 
 pytestmark = pytest.mark.filterwarnings("ignore:Words were cut")
 
@@ -223,6 +223,7 @@ def test_counters_and_caches_that_fill_up_change_no_bit(options, monkeypatch):
     expected = vectorizer.fit_transform(documents)
     monkeypatch.setattr(_analysis, "_WORD_BLOCK_SIZE", 300)
     monkeypatch.setattr(_tally, "_MOST_TALLIED", 1000)
+    monkeypatch.setattr(_codepoints, "_LONGEST_PIECE", 7)
     monkeypatch.setattr(_wordcache, "_MOST_CODES", 1000)
     assert_same_bits(vectorizer.fit_transform(documents), expected)
     assert_same_bits(vectorizer.transform(documents), expected)

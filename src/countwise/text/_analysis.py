@@ -18,8 +18,9 @@ from countwise.text._terms import pack_terms
 from countwise.text._tokens import Groups
 from countwise.text._wordcache import WordCache
 
-# Sized so that a block's terms stay in a core's own cache. Character n-grams are many per byte.
-_WORD_BLOCK_SIZE = 2**18
+# Larger blocks fall out of the cache, and smaller ones have the threads queue for the GIL.
+# Character n-grams are many per byte.
+_WORD_BLOCK_SIZE = 2**19
 _CHAR_BLOCK_SIZE = 2**16
 
 _Block = Texts | Spans | Groups

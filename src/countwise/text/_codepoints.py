@@ -1,7 +1,7 @@
 """Blocks of documents as arrays of code points, which is the form that folding reads.
 
-Python widens its strings to UTF-32 about as fast as it copies them, while encoding them as UTF-8
-is slow outside ASCII and holds the GIL. Arrow's UTF-8 is decoded by a kernel.
+NumPy widens a Python string to code points about as fast as it is copied, while encoding it as
+UTF-8 is slow outside ASCII and holds the GIL. Arrow's UTF-8 is decoded by a kernel.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from countwise.core.strings import PADDING, Spans
 LAST_ASCII = 0x7F
 _LAST_CONTINUATION = 0xBF
 _LAST_CODE = 0x10FFFF
+_LONGEST_PIECE = 2**24  # one NumPy string holds less than 2**29 characters
 
 # The length of a UTF-8 character by its first byte.
 WIDTH = np.repeat([1, 2, 3, 4], [0xC0, 0x20, 0x10, 0x10])
@@ -41,8 +42,9 @@ class CodePoints(NamedTuple):
 
 def code_points(documents: Texts | Spans, scratch: Scratch) -> CodePoints:
     if isinstance(documents, Texts):
-        wide = "".join([*documents.strings, " " * PADDING]).encode("utf-32", "surrogatepass")
-        return CodePoints(np.frombuffer(wide, np.uint32)[1:], documents.offsets)  # skip the BOM
+        codes = scratch("codes", int(documents.offsets[-1]) + PADDING, np.uint32)
+        _widen("".join(documents.strings), codes)
+        return CodePoints(frozen(codes), documents.offsets)
     codes = scratch("codes", int(documents.ends[-1] - documents.starts[0]) + PADDING, np.uint32)
     offsets = scratch("code offsets", documents.size + 1)
     if not _decode_all(documents, codes, offsets):
@@ -51,6 +53,12 @@ def code_points(documents: Texts | Spans, scratch: Scratch) -> CodePoints:
             "`decode_error`."
         )
     return CodePoints(frozen(codes), offsets)
+
+
+def _widen(text: str, codes: Array) -> None:
+    for start in range(0, len(text), _LONGEST_PIECE):
+        piece = text[start : start + _LONGEST_PIECE]
+        codes[start : start + len(piece)].view(f"U{len(piece)}")[0] = piece
 
 
 @step
