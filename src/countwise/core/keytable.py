@@ -129,10 +129,10 @@ class KeyTable:
 
     def _refill(self, capacity: int) -> None:
         """Put the keys into new slots, with room for `capacity` keys in all."""
-        slots, offsets = (
-            np.zeros(2 * capacity, _SLOT),
-            np.zeros(min(capacity, _MAX_KEYS) + 1, np.int64),
-        )
+        slots = np.empty(2 * capacity, _SLOT)
+        # Not np.zeros: a page that is read before it is written faults twice, and stalls all cores.
+        slots.view(np.uint8).fill(_EMPTY)
+        offsets = np.zeros(min(capacity, _MAX_KEYS) + 1, np.int64)
         offsets[: self._size + 1] = self._stored.offsets[: self._size + 1]
         _fill_slots(slots, self.keys, _prepare(self.keys, None)[0])
         self._stored = _Storage(slots, self._stored.data, offsets)
@@ -202,12 +202,6 @@ def _occupy(slot: Any, key_id: int, data: Array, start: int, end: int) -> None:
 
 
 @step
-def _prefetch_slot(slots: Array, hashes: Array, i: int) -> None:
-    if i + _LOOK_AHEAD < len(hashes):
-        prefetch(slots, hashes[at(i + _LOOK_AHEAD)] & (len(slots) - 1))
-
-
-@step
 def _find_easy(slots: Array, keys: Spans, hashes: Array, ids: Array, position: int) -> int:
     """Fill `ids` while the keys are short and in their first slot, as most are.
 
@@ -265,10 +259,11 @@ def _find_one(slots: Array, data: Array, offsets: Array, padded_key: Array, seed
 
 @kernel
 def _fill_slots(slots: Array, keys: Spans, hashes: Array) -> None:
-    """Place distinct keys in id order. Frequent keys come early, so they get their first choice."""
+    """Place distinct keys in id order. In a growing table that gives frequent keys first choice."""
     mask = len(slots) - 1
     for i in range(len(hashes)):
-        _prefetch_slot(slots, hashes, i)
+        if i + _LOOK_AHEAD < len(hashes):
+            prefetch(slots, hashes[at(i + _LOOK_AHEAD)] & mask)
         place = hashes[i] & mask
         while slots[place].tag != _EMPTY:
             place = (place + 1) & mask
