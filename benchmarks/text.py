@@ -6,8 +6,7 @@ countwise is checked against scikit-learn's. lenlp cuts words by other rules and
 columns, so its result is not.
 
 countwise leaves two things until they are used: the `vocabulary_` dict, which `transform` does not
-need, and after a fit on several threads the look-up table, which it does. The line "nothing lazy"
-includes both.
+need, and the look-up table, which it does. The line "nothing lazy" includes both.
 """
 
 import argparse

@@ -99,6 +99,7 @@ class Spans(NamedTuple):
         return data[:-PADDING], offsets
 
     def pack_padded(self) -> tuple[Array, Array]:
+        """`pack`, with the padding that kernels need to read the copy."""
         offsets = offsets_of(self.ends - self.starts)
         data = np.empty(offsets[-1] + PADDING, np.uint8)
         _pack(self, data)

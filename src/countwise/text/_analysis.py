@@ -47,6 +47,7 @@ class Worker:
         return self.encode(words.spans), words.bounds
 
     def take(self, codes: Array, bounds: Array) -> None:
+        """Count one block. `codes` is scratch memory, and holds only until the next."""
         rows = self.rows(codes, bounds)
         if self.keeps_rows:
             self.blocks.append(self.store.keep(rows))

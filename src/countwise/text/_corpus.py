@@ -1,6 +1,5 @@
 """Counting a corpus on threads. Each makes sorted tables of its own, and those are merged."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,8 +70,11 @@ def count_corpus(analysis: Analysis, corpus: Any, keep_rows: bool) -> Counted:
     """Count every term."""
     # Not for a user's tokens: those may hold spaces, so that two runs of them spell one term.
     phrases = bool(analysis.folding) and analysis.unit == "word" and analysis.ngram_range[1] > 1
-    make: Any = partial(PhraseCounter, analysis.ngram_range) if phrases else Tallier
-    counters, turns = analysis.run(make, corpus, keep_rows)
+
+    def new_counter() -> PhraseCounter | Tallier:
+        return PhraseCounter(analysis.ngram_range) if phrases else Tallier()
+
+    counters, turns = analysis.run(new_counter, corpus, keep_rows)
     if not counters:
         return Counted(TermTable(), [], [])
     spare = analysis.n_threads // len(counters)

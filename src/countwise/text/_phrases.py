@@ -45,6 +45,7 @@ class PhraseCounter(Worker):
             self._count_batch()
 
     def finish(self, n_threads: int) -> list[Share]:
+        """All that this thread counted, in a share for each batch. The walk has sorted them."""
         if self._sizes:
             self._count_batch()
         return self._shares

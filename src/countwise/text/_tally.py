@@ -44,6 +44,7 @@ class Tallier(Worker):
         return rows
 
     def finish(self, n_threads: int) -> list[Share]:
+        """All that this thread counted, with the terms sorted."""
         self._widen()
         order = sorted_order(self._terms.keys, n_threads)
         terms = KeyTable.of_sorted(*self._terms.keys.take(order).pack_padded())
