@@ -9,6 +9,7 @@ from text.samples import assert_same_bits
 
 from countwise import CountVectorizer
 from countwise.text import _analysis, _phrases, _rows
+from countwise.text._corpus import count_corpus
 
 # Words that begin with one another show whether a space sorts before every letter.
 WORDS = ["a", "aa", "aaa", "a_", "a0", "ab", "b", "é", "the", "of", "x" * 16, "x" * 17, "x" * 40]
@@ -18,14 +19,16 @@ def documents_of(seed):
     rng = random.Random(seed)
     words = rng.sample(WORDS, rng.randint(1, len(WORDS))) + [f"w{i}" for i in range(seed % 4 * 99)]
     sizes = [rng.choice([0, 1, 2, 3, 5, 30, 200]) for _ in range(rng.randint(0, 40))]
-    return [" ".join(rng.choices(words, k=size)) for size in sizes] + ["w1 w2 w1 w2 w1 w2 w3"] * 2
+    return [" ".join(rng.choices(words, k=size)) for size in sizes] + [
+        "w1 w2 w1 w2 w1 w2 w3 " * 3
+    ] * 2
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_any_range_in_any_batches(seed, monkeypatch):
     rng, documents = random.Random(seed), documents_of(seed)
     options = {
-        "ngram_range": rng.choice([(1, 2), (2, 2), (1, 3), (2, 5), (4, 4), (6, 12)]),
+        "ngram_range": rng.choice([(1, 2), (2, 2), (1, 3), (2, 5), (4, 4), (6, 12), (17, 18)]),
         "token_pattern": rng.choice([r"(?u)\b\w\w+\b", r"\w+"]),
         "stop_words": rng.choice([None, "english"]),
         "min_df": rng.choice([1, 2]),
@@ -70,6 +73,13 @@ def test_a_stream_keeps_few_tables(monkeypatch):
     vectorizer = CountVectorizer(ngram_range=(2, 2), n_jobs=1)
     assert len(vectorizer.fit(f"first{i} second{i}" for i in range(500)).vocabulary_) == 500
     assert len(kept) < 10
+
+
+def test_a_batch_keeps_no_room_for_repeats():
+    analysis = CountVectorizer(ngram_range=(1, 2))._analysis()
+    [rows] = count_corpus(analysis, ["aa bb " * 500], keep_rows=True).blocks
+    assert rows.counts.tolist() == [500, 500, 500, 499]
+    assert rows.columns.base.size == rows.counts.base.size == 4
 
 
 def test_a_document_with_too_many_phrases(monkeypatch):

@@ -29,10 +29,10 @@ _Block = Texts | Spans | Groups
 class Worker:
     """What one thread does with terms: it gives each a code, and makes rows of the codes."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_rows: bool = True) -> None:
         self.scratch, self.store = Scratch(), RowStore()
         self.word_cache: WordCache | None = None
-        self.keeps_rows = True
+        self.keeps_rows = keeps_rows
         self.blocks: list[Rows] = []
 
     def encode(self, terms: Spans) -> Array:
@@ -62,9 +62,9 @@ _Item = TypeVar("_Item")
 
 
 def in_turns(turns: list[int], piles: list[list[_Item]]) -> list[_Item]:
-    """The next item of pile i for each i in `turns`. It empties the piles."""
-    backwards = [piles[i].pop() for i in reversed(turns)]
-    return backwards[::-1]
+    """The next item of pile i for each i in `turns`. Piles of nothing give nothing."""
+    items = [iter(pile) for pile in piles]
+    return [next(items[i]) for i in turns] if any(piles) else []
 
 
 @lru_cache(maxsize=16)
@@ -84,23 +84,20 @@ class Analysis:
     pack: Callable[[list[Any]], Spans] = pack_terms
     marks_cut_words: bool = False  # found out on the way
 
-    def run(
-        self, make_worker: Callable[[], _Worker], corpus: Any, keep_rows: bool = True
-    ) -> tuple[list[_Worker], list[int]]:
-        """Share out the corpus. Returns the workers, and which of them has each block's rows."""
-        workers = PerThread(make_worker)
+    def run(self, make: Callable[[], _Worker], corpus: Any) -> tuple[list[_Worker], list[int]]:
+        """Share out the corpus. Returns the workers, and which of them took each block."""
+        workers = PerThread(make)
 
         def work(block: _Block) -> _Worker:
             worker = workers.get()
-            worker.keeps_rows = keep_rows
             worker.take(*self._codes(block, worker))
             return worker
 
         takers = map_threads(work, self._blocks(corpus), self.n_threads)
-        return workers.all(), list(map(workers.all().index, takers)) if keep_rows else []
+        return workers.all(), list(map(workers.all().index, takers))
 
-    def rows(self, make_worker: Callable[[], Worker], corpus: Any) -> list[Rows]:
-        workers, turns = self.run(make_worker, corpus)
+    def rows(self, make: Callable[[], Worker], corpus: Any) -> list[Rows]:
+        workers, turns = self.run(make, corpus)
         return in_turns(turns, [worker.blocks for worker in workers])
 
     def _blocks(self, corpus: Any) -> Iterator[_Block]:

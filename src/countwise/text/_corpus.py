@@ -1,4 +1,4 @@
-"""Counting a corpus on threads. Each makes sorted tables of its own, and those are merged."""
+"""Counting a corpus on threads. Each makes tables of its own, which are sorted and merged."""
 
 from typing import Any, NamedTuple
 
@@ -8,15 +8,18 @@ from countwise.core.arrays import Array, Scratch
 from countwise.core.threads import PerThread, map_threads
 from countwise.text._analysis import Analysis, in_turns
 from countwise.text._phrases import PhraseCounter
-from countwise.text._rows import Rows, add_up, arrange, renumber
+from countwise.text._rows import Rows, arrange, drop_pruned, renumber
 from countwise.text._table import Share, TermTable
 from countwise.text._tally import Tallier
 from countwise.text._vocabulary import Finder, Vocabulary
 
+# The walk takes a step for each word before the shortest n-gram, whether or not it gets there.
+_MOST_WORDS_TO_WALK = 16
+
 
 class _TallyingFinder(Finder):
-    def __init__(self, listed: Vocabulary) -> None:
-        super().__init__(listed)
+    def __init__(self, listed: Vocabulary, keeps_rows: bool) -> None:
+        super().__init__(listed, keeps_rows)
         self.table = TermTable(listed.terms)
 
     def rows(self, codes: Array, bounds: Array) -> Rows:
@@ -32,71 +35,67 @@ class Counted(NamedTuple):
     """A corpus's table, and its rows if they were kept."""
 
     table: TermTable
-    blocks: list[tuple[Rows, Array]]  # each with the one of `id_maps` that its ids go through
-    id_maps: list[Array]  # to the table's ids; none if the rows are arranged already
-    ascending: bool = False  # the rows list their ids in order, once for each occurrence
+    blocks: list[Rows]  # in the corpus's order
+    shares: list[Share]  # those of the blocks that hold term ids, and not yet columns
 
     def arranged(self, vocabulary: Vocabulary, n_threads: int) -> list[Rows]:
-        """The rows, with sorted columns in the place of term ids. They are handed over."""
+        """The blocks, with sorted columns in the place of term ids. They are handed over."""
         scratches = PerThread(Scratch)
 
-        def work(block: tuple[Rows, Array]) -> None:
-            rows, column_of = block
-            renumber(rows.columns, column_of)
-            if self.ascending:
-                add_up(rows)
-            else:
+        def work(block: tuple[Share, Rows]) -> None:
+            share, rows = block
+            renumber(rows.columns, share.ids)
+            if not share.rows_ascend:
                 arrange(rows, rows, len(vocabulary), scratches.get())
+            elif len(vocabulary) < len(self.table.terms):
+                drop_pruned(rows)
 
-        if self.id_maps:
-            map_threads(lambda ids: renumber(ids, vocabulary.column_of), self.id_maps, n_threads)
-            map_threads(work, self.blocks, n_threads)
-        arranged = [rows for rows, _ in self.blocks]
+        map_threads(lambda share: renumber(share.ids, vocabulary.column_of), self.shares, n_threads)
+        map_threads(work, [(s, rows) for s in self.shares for rows in s.blocks], n_threads)
+        arranged = self.blocks.copy()
         self.blocks.clear()
+        self.shares.clear()
         return arranged
 
 
 def count_listed(analysis: Analysis, listed: Vocabulary, corpus: Any, keep_rows: bool) -> Counted:
     """Count only the terms of a fixed vocabulary."""
-    finders, turns = analysis.run(lambda: _TallyingFinder(listed), corpus, keep_rows)
+    finders, turns = analysis.run(lambda: _TallyingFinder(listed, keep_rows), corpus)
     total = TermTable(listed.terms)
     for finder in finders:
         total.add(finder.table)
-    rows = in_turns(turns, [finder.blocks for finder in finders])
-    return Counted(total, [(block, listed.column_of) for block in rows], [])
+    return Counted(total, in_turns(turns, [finder.blocks for finder in finders]), [])
 
 
 def count_corpus(analysis: Analysis, corpus: Any, keep_rows: bool) -> Counted:
     """Count every term."""
-    # Not for a user's tokens: those may hold spaces, so that two runs of them spell one term.
-    phrases = bool(analysis.folding) and analysis.unit == "word" and analysis.ngram_range[1] > 1
-
-    def new_counter() -> PhraseCounter | Tallier:
-        return PhraseCounter(analysis.ngram_range) if phrases else Tallier()
-
-    counters, turns = analysis.run(new_counter, corpus, keep_rows)
+    counters, turns = analysis.run(lambda: _new_counter(analysis, keep_rows), corpus)
     if not counters:
         return Counted(TermTable(), [], [])
-    spare = analysis.n_threads // len(counters)
-    by_counter = map_threads(lambda counter: counter.finish(spare), counters, len(counters))
-    blocks = [[(b, share.ids) for share in shares for b in share.blocks] for shares in by_counter]
+    by_counter = map_threads(lambda counter: counter.finish(), counters, len(counters))
+    blocks = [[rows for share in shares for rows in share.blocks] for shares in by_counter]
     shares = [share for shares in by_counter for share in shares]
-    table = _merge_all(shares, analysis.n_threads)
-    return Counted(table, in_turns(turns, blocks), [share.ids for share in shares], phrases)
+    if len(shares) > 1:  # a lone table is sorted later, and then only what pruning leaves of it
+        shares = _merged(shares, analysis.n_threads)
+    return Counted(shares[0].table, in_turns(turns, blocks), shares)
 
 
-def _merge_all(shares: list[Share], n_threads: int) -> TermTable:
-    """Merge in pairs, on threads, and make each share's `ids` lead to the result."""
+def _new_counter(analysis: Analysis, keep_rows: bool) -> PhraseCounter | Tallier:
+    low, high = analysis.ngram_range
+    # A user's own tokens may hold spaces, so that two runs of them spell one term.
+    our_words = analysis.folding is not None and analysis.unit == "word"
+    if our_words and high > 1 and low <= _MOST_WORDS_TO_WALK:
+        return PhraseCounter(analysis.ngram_range, analysis.n_threads, keep_rows)
+    return Tallier(keep_rows)
+
+
+def _merged(shares: list[Share], n_threads: int) -> list[Share]:
+    """The shares under one sorted table. Tables are merged in pairs, on threads."""
     if len(shares) == 1:
-        return shares[0].table
+        table = shares[0].table
+        return shares if table.terms.is_sorted else [shares[0].moved_to(*table.sorted(n_threads))]
     halves = [shares[: len(shares) // 2], shares[len(shares) // 2 :]]
-    left, right = map_threads(
-        lambda half: _merge_all(half, max(n_threads // 2, 1)),
-        halves,
-        n_threads if len(shares) > 2 else 1,
-    )
-    table, *new_ids = left.merge_sorted(right)
-    for half, ids in zip(halves, new_ids, strict=True):
-        for share in half:
-            renumber(share.ids, ids)
-    return table
+    left, right = map_threads(lambda half: _merged(half, max(n_threads // 2, 1)), halves, n_threads)
+    table, left_ids, right_ids = left[0].table.merge_sorted(right[0].table)
+    sides = [(left, left_ids), (right, right_ids)]
+    return [share.moved_to(table, ids) for side, ids in sides for share in side]

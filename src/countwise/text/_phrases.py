@@ -17,15 +17,18 @@ from countwise.text._table import Share
 from countwise.text._tokens import Groups
 from countwise.text._walk import Wording, count_phrases, phrases_in
 
-_MOST_WAITING = 2**24  # documents, words and phrases together; it bounds the memory of a stream
+# A batch's documents, words and phrases together, of about 10 bytes each. It bounds the memory of
+# a stream. Many threads get smaller batches, down to an eighth.
+_MOST_WAITING = 2**24
 _LONGEST = 2**31  # no document has as many words
 
 
 class PhraseCounter(Worker):
-    """Its rows hold each document's term ids in order, once for each occurrence."""
+    """It makes its rows a batch at a time, so it takes over two whole steps of a Worker."""
 
-    def __init__(self, ngram_range: tuple[int, int]) -> None:
-        super().__init__()
+    def __init__(self, ngram_range: tuple[int, int], n_threads: int, keeps_rows: bool) -> None:
+        super().__init__(keeps_rows)
+        self._most_waiting = _MOST_WAITING // min(-(-n_threads // 2), 8)
         self._low, self._high = (min(n, _LONGEST) for n in ngram_range)
         self._shares: list[Share] = []
         self._start_batch()
@@ -41,11 +44,11 @@ class PhraseCounter(Worker):
         self._waiting += (
             len(sizes) + len(codes) + int(phrases_in(sizes, self._low, self._high).sum())
         )
-        if self._waiting > _MOST_WAITING:
+        if self._waiting > self._most_waiting:
             self._count_batch()
 
-    def finish(self, n_threads: int) -> list[Share]:
-        """All that this thread counted, in a share for each batch. The walk has sorted them."""
+    def finish(self) -> list[Share]:
+        """All that this thread counted."""
         if self._sizes:
             self._count_batch()
         return self._shares
@@ -64,9 +67,9 @@ class PhraseCounter(Worker):
         table, rows = count_phrases(text, self._low, self._high)
         if self.keeps_rows:
             blocks = [rows.part(start, end) for start, end in pairwise(cuts)]
-            self._shares.append(Share(table, np.arange(len(table.terms), dtype=np.int32), blocks))
+            self._shares.append(Share.of(table, blocks, rows_ascend=True))
             return
         # A stream keeps few tables. Merging only those of like size copies each term few times.
         while self._shares and len(self._shares[-1].table.terms) <= 2 * len(table.terms):
             table = self._shares.pop().table.merge_sorted(table)[0]
-        self._shares.append(Share(table, np.zeros(0, np.int32), []))
+        self._shares.append(Share.of(table, []))

@@ -1,4 +1,4 @@
-"""A stable sort of a few thousand words by their low bits. The upper bits ride along."""
+"""A stable sort of 64-bit integers by their low bits. The upper bits ride along."""
 
 import numpy as np
 

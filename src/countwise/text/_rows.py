@@ -81,16 +81,27 @@ def renumber(ids: Array, column_of: Array) -> None:
 
 @kernel
 def add_up(rows: Rows) -> None:
-    """`arrange`, in place, for rows that are in order already and list each occurrence."""
+    """In place: turn rows that list each occurrence, in order, into rows with counts."""
     start = used = 0
     for row in range(1, len(rows.bounds)):
         previous, count = NO_COLUMN, 0
         for i in range(start, rows.bounds[row]):
             column = rows.columns[at(i)]
-            if column != NO_COLUMN:
-                new = int(column != previous)
-                used, count, previous = used + new, 1 + (count & new - 1), column
-                rows.columns[at(used - 1)], rows.counts[at(used - 1)] = column, count
+            new = int(column != previous)
+            used, count, previous = used + new, 1 + (count & new - 1), column
+            rows.columns[at(used - 1)], rows.counts[at(used - 1)] = column, count
+        start, rows.bounds[row] = rows.bounds[row], used
+
+
+@kernel
+def drop_pruned(rows: Rows) -> None:
+    """`arrange`, in place, for rows whose columns are distinct and in order already."""
+    start = used = 0
+    for row in range(1, len(rows.bounds)):
+        for i in range(start, rows.bounds[row]):
+            column = rows.columns[at(i)]
+            rows.columns[at(used)], rows.counts[at(used)] = column, rows.counts[at(i)]
+            used += column != NO_COLUMN
         start, rows.bounds[row] = rows.bounds[row], used
 
 

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from countwise.core.arrays import Array, with_room
+from countwise.core.arrays import Array, inverse, with_room
 from countwise.core.jit import at, kernel
 from countwise.core.keytable import KeyTable, encode_keys
 from countwise.core.merging import merge_sorted
 from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
 from countwise.core.sorting import sorted_order
-from countwise.text._rows import Rows
+from countwise.text._rows import Rows, renumber
 from countwise.text._terms import unpack_terms
 
 
@@ -44,6 +44,12 @@ class TermTable:
     def add(self, other: "TermTable", weight: float = 1.0) -> None:
         self._add_at(self.terms.add(other.terms.keys), other, weight)
 
+    def sorted(self, n_threads: int) -> tuple["TermTable", Array]:
+        """A sorted copy, and the ids in it of the terms."""
+        order = sorted_order(self.terms.keys, n_threads)
+        terms = KeyTable.of_sorted(*self.terms.keys.take(order).pack_padded())
+        return TermTable(terms, self.counts.take(order, axis=0), self.n_documents), inverse(order)
+
     def merge_sorted(self, other: "TermTable") -> tuple["TermTable", Array, Array]:
         """The sorted sum of two sorted tables, and the ids in it of the terms of each."""
         terms, our_ids, their_ids = merge_sorted(self.terms.keys, other.terms.keys)
@@ -67,7 +73,7 @@ class TermTable:
 
     def encode(self, keep_order: bool) -> State:
         """Ids depend on how threads shared the work, so unless they matter the terms are sorted."""
-        order = slice(None) if keep_order else sorted_order(self.terms.keys)
+        order = slice(None) if keep_order or self.terms.is_sorted else sorted_order(self.terms.keys)
         return {
             "terms": encode_keys(self.terms.keys.take(order)),
             "counts": self.counts[order],
@@ -92,9 +98,21 @@ class TermTable:
 class Share(NamedTuple):
     """Some blocks of a corpus, counted."""
 
-    table: TermTable  # sorted
-    ids: Array  # for each id in the blocks, that of its term in the table
+    table: TermTable
     blocks: list[Rows]
+    ids: Array  # for each id in the blocks, that of its term in the table
+    rows_ascend: bool  # each row has its terms in alphabetical order
+
+    @classmethod
+    def of(cls, table: TermTable, blocks: list[Rows], rows_ascend: bool = False) -> "Share":
+        """Blocks that hold the table's own ids."""
+        n_ids = len(table.terms) if blocks else 0
+        return cls(table, blocks, np.arange(n_ids, dtype=np.int32), rows_ascend)
+
+    def moved_to(self, table: TermTable, new_ids: Array) -> "Share":
+        """The share under another table, where the terms have these ids. This one is used up."""
+        renumber(self.ids, new_ids)
+        return self._replace(table=table)
 
 
 @kernel

@@ -5,11 +5,10 @@ In Python, for each document: `row = Counter(ids); df.update(row.keys()); totals
 
 import numpy as np
 
-from countwise.core.arrays import Array, inverse, with_room
+from countwise.core.arrays import Array, with_room
 from countwise.core.intrinsics import prefetch
 from countwise.core.jit import at, kernel
 from countwise.core.keytable import KeyTable
-from countwise.core.sorting import sorted_order
 from countwise.core.strings import Spans
 from countwise.text._analysis import Worker
 from countwise.text._rows import Rows
@@ -24,8 +23,8 @@ _LOOK_AHEAD = 32
 class Tallier(Worker):
     """Its rows hold each document's distinct term ids, unsorted."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, keeps_rows: bool) -> None:
+        super().__init__(keeps_rows)
         self._terms, self._n_documents = KeyTable(), 0
         self._tallies, self._n_tallied = np.zeros(0, _TALLY), 0
         self._counts = np.zeros((0, 2))
@@ -43,13 +42,10 @@ class Tallier(Worker):
         self._n_documents += len(bounds) - 1
         return rows
 
-    def finish(self, n_threads: int) -> list[Share]:
-        """All that this thread counted, with the terms sorted."""
+    def finish(self) -> list[Share]:
+        """All that this thread counted."""
         self._widen()
-        order = sorted_order(self._terms.keys, n_threads)
-        terms = KeyTable.of_sorted(*self._terms.keys.take(order).pack_padded())
-        table = TermTable(terms, self._counts.take(order, axis=0), self._n_documents)
-        return [Share(table, inverse(order), self.blocks)]
+        return [Share.of(TermTable(self._terms, self._counts, self._n_documents), self.blocks)]
 
     def _widen(self) -> None:
         """Move the narrow tallies into the counts."""

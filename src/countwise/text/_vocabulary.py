@@ -64,8 +64,8 @@ class Vocabulary:
 class Finder(Worker):
     """Its rows hold the counts of a vocabulary's terms, by column."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        super().__init__()
+    def __init__(self, vocabulary: Vocabulary, keeps_rows: bool = True) -> None:
+        super().__init__(keeps_rows)
         self._vocabulary = vocabulary
 
     def encode(self, terms: Spans) -> Array:

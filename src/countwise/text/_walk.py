@@ -24,7 +24,7 @@ from countwise.core.keytable import KeyTable
 from countwise.core.strings import PADDING, Spans, copy_span
 from countwise.text._folding import SPACE
 from countwise.text._radix import radix_sort, sorting_room
-from countwise.text._rows import Rows, check_entries
+from countwise.text._rows import Rows, add_up, check_entries
 from countwise.text._table import TermTable
 
 # Where a phrase starts, and the word that would make it longer.
@@ -54,7 +54,7 @@ class _Found(NamedTuple):
 
 
 class _Path(NamedTuple):
-    """For each n, the phrase of n words that the walk is in."""
+    """For each n, the phrase of n words that the walk is in. For no words, both stay zero."""
 
     ends: Array  # of its places
     lengths: Array  # of its text
@@ -68,7 +68,7 @@ def phrases_in(sizes: Array, low: int, high: int) -> Array:
 
 
 def count_phrases(text: Wording, low: int, high: int) -> tuple[TermTable, Rows]:
-    """The sorted table, and rows that have the ids in order and no counts yet."""
+    """The sorted table, and rows that have its ids in order."""
     sizes = np.diff(text.bounds)
     bounds = offsets_of(phrases_in(sizes, low, high))
     most = int(bounds[-1])  # terms; room that is never touched costs nothing
@@ -85,7 +85,10 @@ def count_phrases(text: Wording, low: int, high: int) -> tuple[TermTable, Rows]:
     path = _Path(*np.zeros((2, min(high, sizes.max()) + 2), np.int64))
     room = (*sorting_room(largest, Scratch()), np.empty(largest, _PLACE))
     n_terms = _walk(text, groups, places, low, high, path, room, found)
+    add_up(rows)
 
+    rows.columns.resize(bounds[-1], refcheck=False)
+    rows.counts.resize(bounds[-1], refcheck=False)
     offsets.resize(n_terms + 1, refcheck=False)
     counts.resize((n_terms, 2), refcheck=False)
     data = np.empty(offsets[-1] + PADDING, np.uint8)
@@ -187,7 +190,7 @@ def _walk(
             if 1 < n < high:
                 _look_further(text, places, start, end, n)
             start = _sort_by_next(places, start, end, n_words, room) if n < high else end
-            while n and start == path.ends[at(n)]:
+            while n and start == path.ends[at(n)]:  # back to a phrase that has places left
                 n -= 1
             if n:
                 word, end = places[at(start)].next, _run_end(places, start, path.ends[at(n)])
