@@ -1,0 +1,28 @@
+import json
+import pickle
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+from pickled_models import features
+from saved_models import fitted_models
+from sklearn.base import clone
+
+from countwise.core import modelfile
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+pytestmark = pytest.mark.filterwarnings("ignore:Words were cut")
+
+
+@pytest.mark.parametrize("version", range(1, modelfile.VERSION + 1))
+def test_pickles_of_every_format_version_open(version):
+    folder = FIXTURES / f"format-{version}"
+    models, unfitted = pickle.loads((folder / "estimators.pickle").read_bytes())
+    expected = json.loads((folder / "pickled_features.json").read_text())
+    assert list(models) == list(expected)
+    for name, model in models.items():
+        assert_allclose(features(name, model), expected[name], atol=1e-8, err_msg=name)
+        again = pickle.loads(pickle.dumps(model))
+        assert_allclose(features(name, again), expected[name], atol=1e-8, err_msg=name)
+    assert list(map(repr, unfitted)) == [repr(clone(model)) for model in fitted_models().values()]
