@@ -1,17 +1,8 @@
-import hashlib
-import os
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-
-# Numba's cache notices neither edits to a callee in another file nor NUMBA_BOUNDSCHECK, so each
-# state of the kernels gets a cache of its own.
-_kernels = [path.read_bytes() for path in sorted(ROOT.glob("src/**/*.py"))]
-_state = b"".join(code for code in _kernels if b"numba" in code or b"core.jit" in code)
-_state += os.environ.get("NUMBA_BOUNDSCHECK", "").encode()
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".numba_cache" / hashlib.sha256(_state).hexdigest()[:12])
 
 
 def _frames():

@@ -24,7 +24,6 @@ def spark(tmp_path_factory):
         "spark.sql.execution.arrow.maxRecordsPerBatch": "50",
         "spark.sql.session.timeZone": "Asia/Tokyo",
         "spark.scheduler.minRegisteredResourcesRatio": "1",
-        "spark.executorEnv.NUMBA_CACHE_DIR": os.environ["NUMBA_CACHE_DIR"],
     }
     session = (
         SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()

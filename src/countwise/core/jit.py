@@ -6,10 +6,13 @@ receives, and it shortens compilation.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
 from numba import njit
+
+from countwise.core.cache import KernelCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -22,10 +25,10 @@ at: Callable[[Any], Any] = np.uint64
 
 def kernel(function: _Function) -> _Function:
     """Compile a loop that Python calls. It releases the GIL and is cached on disk."""
-    try:
-        return njit(function, nogil=True, cache=True, **_OPTIONS)
-    except RuntimeError:  # Numba found no writable folder for its cache
-        return njit(function, nogil=True, **_OPTIONS)
+    compiled = njit(function, nogil=True, **_OPTIONS)
+    with suppress(RuntimeError):  # Numba found no writable folder for its cache
+        vars(compiled).update(_cache=KernelCache(function))  # where `cache=True` puts Numba's own
+    return compiled
 
 
 def step(function: _Function) -> _Function:
