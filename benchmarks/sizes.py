@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from countwise import CountFeaturizer
 from countwise.categorical.folded import FoldedCounter
-from countwise.spark._tables import Tables
+from countwise.spark.tables import Tables
 
 COUNTS = (1_100_000, 1_500_000, 2_000_000)  # tables grow by doubling, so the cost varies
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer
 from countwise.batches import TwoPasses
-from countwise.categorical._folds import hashed_folds
+from countwise.categorical.read.folds import hashed_folds
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from countwise.migrations import open_old_pickles
+
 if TYPE_CHECKING:
     from countwise.categorical import CountFeaturizer
     from countwise.models import load
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     )
 
 __version__ = "0.1.0"
+
+open_old_pickles()
 
 __all__ = [
     "BM25Transformer",

@@ -7,7 +7,7 @@ from countwise import text
 from countwise.categorical import CountFeaturizer
 from countwise.core import modelfile
 from countwise.core.atomic import PathLike
-from countwise.core.estimator import decode_estimator
+from countwise.estimator import decode_estimator
 from countwise.table import TableFeaturizer
 
 _ESTIMATORS = (

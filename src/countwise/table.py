@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 from typing_extensions import Self
 
 from countwise.categorical import CountFeaturizer
-from countwise.categorical._rows import columns_of
+from countwise.columns.frames import Frame
+from countwise.columns.sources import columns_of
 from countwise.core.arrays import Array
-from countwise.core.estimator import Estimator, check_factors, decode_estimator, require_same
-from countwise.core.frames import Frame
 from countwise.core.modelfile import State, require
 from countwise.core.rules import NONE, Rule, instance
+from countwise.estimator import Estimator, check_factors, decode_estimator, require_same
 from countwise.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 VECTORIZERS = (CountVectorizer, HashingVectorizer, TfidfVectorizer)

@@ -12,8 +12,8 @@ from sklearn.compose import ColumnTransformer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from countwise import CountFeaturizer
-from countwise.categorical._encoding import encode, stripped_key
-from countwise.categorical._keys import key_of
+from countwise.columns.codes import encode, stripped_key
+from countwise.definitions.keys import key_of
 
 
 def totals(fitted_on, asked, **params):
@@ -42,7 +42,6 @@ def test_missing_values_are_one_key_apart_from_text():
         pa.array([Decimal("7.0")]),
         pa.array([b"7"]),
     ],
-    ids=repr,
 )
 def test_seven_is_seven(seven):
     assert totals(np.array([7, 7, 8, 8]), seven)[0] == 2

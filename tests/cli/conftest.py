@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from countwise.cli import main
-from countwise.files import _source
+from countwise.files.read import source as _source
 
 
 class Result(NamedTuple):

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction import text
 
-from countwise.categorical._folds import hashed_folds
-from countwise.cli import _output
+from countwise.categorical.read.folds import hashed_folds
+from countwise.cli import outputs as _output
 
 COUNTS = "--categorical shop --categorical zip --features counts,log_odds,backoff,total,rate"
 BOTH = "--text note --categorical shop --label fraud"

@@ -1,8 +1,9 @@
 import pytest
 
-from countwise.files import _lines, _source
 from countwise.files.options import ReadOptions
-from countwise.files.reading import DataFiles
+from countwise.files.read import lines as _lines
+from countwise.files.read import source as _source
+from countwise.files.read.data_files import DataFiles
 
 
 @pytest.fixture

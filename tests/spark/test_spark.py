@@ -17,8 +17,8 @@ from pyspark.ml.linalg import SparseVector
 
 import countwise.spark
 from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer, TfidfVectorizer
-from countwise.categorical._folds import hashed_folds
 from countwise.categorical.folded import ids_of
+from countwise.categorical.read.folds import hashed_folds
 
 N = 300
 
@@ -183,7 +183,7 @@ def test_the_model_is_unpacked_once_in_each_worker(frame, tmp_path):
 
 
 def test_a_table_too_large_for_the_driver(frame, rows, monkeypatch):
-    monkeypatch.setattr("countwise.spark._shuffle.driver_limit", lambda session: 4000)
+    monkeypatch.setattr("countwise.spark.shuffle.driver_limit", lambda session: 4000)
     template = TableFeaturizer(["note"], ["id", "b"], label="y")
     with pytest.raises(ValueError, match=r"sketch.*HashingVectorizer.*min_count"):
         countwise.spark.fit(template, frame)

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from text.samples import MICE, assert_same_bits, random_corpus
 
 from countwise import CountVectorizer, HashingVectorizer, TfidfVectorizer
-from countwise.text import _matrix
+from countwise.text.derive import matrix as _matrix
 
 COLUMNS = {
     "list": list,

@@ -14,7 +14,11 @@ from text.samples import MICE, assert_same_bits, assert_same_model, plain_corpus
 
 import countwise
 from countwise import CountVectorizer, HashingVectorizer, TfidfVectorizer
-from countwise.text import _analysis, _codepoints, _rows, _tally, _wordcache
+from countwise.kernels import sparse_rows as _rows
+from countwise.text.count import term_counter as _tally
+from countwise.text.read import analysis as _analysis
+from countwise.text.read import code_points as _codepoints
+from countwise.text.read import word_cache as _wordcache
 
 pytestmark = pytest.mark.filterwarnings("ignore:Words were cut")
 

@@ -1,5 +1,5 @@
 """Learning with counts: per-class counts and log-odds for high-cardinality categories."""
 
-from countwise.categorical._featurizer import CountFeaturizer
+from countwise.categorical.featurizer import CountFeaturizer
 
 __all__ = ["CountFeaturizer"]

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from countwise.categorical._describing import Describer, Training
-from countwise.categorical._encoding import encode
-from countwise.categorical._featurizer import CountFeaturizer
-from countwise.categorical._folds import hashed_folds
-from countwise.categorical._targets import read_weights
+from countwise.categorical.derive.describer import Describer, Training
+from countwise.categorical.featurizer import CountFeaturizer
+from countwise.categorical.read.folds import hashed_folds
+from countwise.columns.codes import encode
+from countwise.columns.labels import read_weights
 from countwise.core.arrays import Array
-from countwise.core.hashing import hashes_of
+from countwise.kernels.hashing import hashes_of
 
 
 def ids_of(column: Any) -> Array:

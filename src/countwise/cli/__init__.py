@@ -11,10 +11,12 @@ from typing import Annotated
 import typer
 
 import countwise
-from countwise.cli import _counting, _editing, _using
-from countwise.cli._console import explain_error
-from countwise.cli._help import Command
-from countwise.cli._options import with_option_groups
+from countwise.cli.commands import counting as _counting
+from countwise.cli.commands import editing as _editing
+from countwise.cli.commands import using as _using
+from countwise.cli.console import explain_error
+from countwise.cli.flags import with_option_groups
+from countwise.cli.help_page import Command
 
 app = typer.Typer(
     help="Turn text and categories into model features by counting.",

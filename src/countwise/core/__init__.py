@@ -1,1 +1,1 @@
-"""Internal: what the text and categorical halves share. Users import nothing from here."""
+"""Plumbing without heavy imports: model files, locks, listings, messages and parameter rules."""

@@ -21,6 +21,6 @@ if not (shutil.which("java") or {"JAVA_HOME", "SPARK_ENV_LOADED"} & os.environ.k
         stacklevel=2,
     )
 
-from countwise.spark._api import fit, fit_transform, transform
+from countwise.spark.api import fit, fit_transform, transform
 
 __all__ = ["fit", "fit_transform", "transform"]

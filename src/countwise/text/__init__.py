@@ -2,10 +2,10 @@
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from countwise.text._hashing import HashingVectorizer
-from countwise.text._reference import strip_accents_ascii, strip_accents_unicode, strip_tags
-from countwise.text._transformers import BM25Transformer, TfidfTransformer
-from countwise.text._vectorizers import CountVectorizer, TfidfVectorizer
+from countwise.definitions.tokenizer import strip_accents_ascii, strip_accents_unicode, strip_tags
+from countwise.text.hashing_vectorizer import HashingVectorizer
+from countwise.text.tfidf_vectorizer import CountVectorizer, TfidfVectorizer
+from countwise.text.transformers import BM25Transformer, TfidfTransformer
 
 __all__ = [
     "ENGLISH_STOP_WORDS",

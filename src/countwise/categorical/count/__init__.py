@@ -1,0 +1,1 @@
+"""From keys and labels to the table of their counts."""

@@ -1,0 +1,188 @@
+"""Filling the feature matrix: for new rows, for the rows of a fold, and for rows in time order."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from countwise.categorical.count.count_table import LOOK_AHEAD, CountTable
+from countwise.categorical.derive.evidence import gather_evidence, pools_of, replay
+from countwise.categorical.derive.log_odds import NO_NOISE, Formula, Views, apply_formula, priors_of
+from countwise.categorical.read.folds import Timeline
+from countwise.columns.labels import Outcomes
+from countwise.columns.sources import Rows, Source
+from countwise.core.arrays import Array
+from countwise.kernels.hashing import mixed
+from countwise.kernels.intrinsics import prefetch
+from countwise.kernels.jit import at, kernel
+
+_RUN = 512
+_BLOCK_VALUES = 2**15  # statistics worked on at a time, so that they stay in cache
+
+
+class Training(NamedTuple):
+    """What sets training rows apart from new ones."""
+
+    view_of: Array  # each row's fold
+    own: Array  # whether the row is itself among the counted rows that `total` must leave out
+    noise: Array  # a random word for each row, or NO_NOISE
+
+
+class Describer:
+    """Features from one table under one formula. It changes nothing, so threads may share it.
+
+    View v sees the layers `visible[v]`, and the layers in `whole` hold every row once.
+    """
+
+    def __init__(
+        self,
+        table: CountTable,
+        formula: Formula,
+        prior: Any,
+        width: int,
+        visible: Array,
+        whole: Array,
+    ) -> None:
+        self.table, self.formula, self.width = table, formula, width
+        self._prior, self._visible, self._whole = prior, visible, whole
+        totals = np.stack([table.totals[layers].sum(axis=0) for layers in visible])
+        priors = priors_of(totals, prior, table.classes)
+        all_rows, rows = table.totals[whole, -1].sum(), totals[:, -1]
+        scales = np.divide(all_rows, rows, out=np.ones(len(rows)), where=rows > 0)
+        self.views = {
+            source: Views(priors, self._pools(counts.stats), scales)
+            for source, counts in table.counts.items()
+        }
+
+    @property
+    def _has_pool(self) -> bool:
+        return self.formula.threshold > 0 and self.table.sketch is None
+
+    def _pools(self, stats: Array) -> Array:
+        if self._has_pool:
+            return pools_of(stats, self._visible, self.formula)
+        return np.zeros((len(self._visible), stats.shape[2]))
+
+    def describe(self, rows: Rows, training: Training | None = None) -> Array:
+        if training is None:
+            training = Training(np.zeros(rows.size, np.int32), np.zeros(rows.size, bool), NO_NOISE)
+        alike = not len(training.noise) and (training.own.all() or not training.own.any())
+
+        def fill(number: int, source: Source, out: Array) -> None:
+            codes, keys = rows[source]
+            cells = self.table.counts[source].index.find(keys)
+            if alike and 2 * keys.size < rows.size:
+                self._fill_by_case(source, cells, codes, training, out)
+                return
+            noisy = training._replace(noise=_noise_for(training.noise, number))
+            for block, features in self._blocks(source, cells, codes, noisy):
+                out[:, block] = features.T
+
+        return self._matrix(rows, fill)
+
+    def describe_in_order(
+        self, rows: Rows, outcomes: Outcomes, timeline: Timeline, noise: Array
+    ) -> Array:
+        """Describe the rows that the table was counted from, each from its own past."""
+        n_moments, n_stats = len(timeline.bounds) - 1, self.table.totals.shape[1]
+
+        def past(cells: Array, codes: Array, n_cells: int, pools: Array) -> Array:
+            running, evidence = np.zeros((n_cells, 1, n_stats)), np.empty((rows.size, n_stats))
+            order, bounds, _ = timeline
+            replay(
+                order, bounds, cells, codes, outcomes, self.formula, self._whole,
+                running, pools, evidence,
+            )  # fmt: skip
+            return evidence
+
+        no_pools = np.zeros((0, n_stats))
+        everything = past(np.zeros((1, 1), np.int32), np.zeros(rows.size, np.int32), 1, no_pools)
+        totals = everything[timeline.order[timeline.bounds[:-1]]]
+        priors = priors_of(totals, self._prior, self.table.classes)
+
+        def fill(number: int, source: Source, out: Array) -> None:
+            (codes, keys), index = rows[source], self.table.counts[source].index
+            views = Views(priors, np.zeros((n_moments, n_stats)), np.ones(n_moments))
+            pools = views.pools if self._has_pool else no_pools
+            evidence = past(index.find(keys), codes, len(index), pools)
+            out[:] = self.apply(evidence, timeline.moment_of, _noise_for(noise, number), views).T
+
+        return self._matrix(rows, fill)
+
+    def apply(self, evidence: Array, view_of: Array, noise: Array, views: Views) -> Array:
+        features = np.empty((len(evidence), self.width))
+        apply_formula(evidence, view_of, noise, views, self.formula, features)
+        return features
+
+    def evidence(self, source: Source, cells: Array, codes: Array, view_of: Array) -> Array:
+        stats, numeric = self.table.counts[source].stats, self.table.classes is None
+        evidence = np.empty((len(codes), stats.shape[2]))
+        gather_evidence(stats, cells, codes, view_of, self._visible, self._whole, numeric, evidence)
+        return evidence
+
+    def _matrix(self, rows: Rows, fill: Callable[[int, Source, Array], None]) -> Array:
+        """The matrix is laid out by column, so that each thread writes memory of its own."""
+        sources = self.table.sources
+        numbers = {source: i for i, source in enumerate(sources)}
+        out = np.empty((len(sources), self.width, rows.size))
+        rows.for_each(sources, lambda source: fill(numbers[source], source, out[numbers[source]]))
+        return out.reshape(len(sources) * self.width, rows.size).T
+
+    def _blocks(
+        self, source: Source, cells: Array, codes: Array, training: Training
+    ) -> Iterator[tuple[slice, Array]]:
+        """The features of these rows, a few at a time."""
+        size = _BLOCK_VALUES // self.table.totals.shape[1]
+        for start in range(0, len(codes), size):
+            block = slice(start, start + size)
+            view_of, own, noise = (field[block] for field in training)
+            evidence = self.evidence(source, cells, codes[block], view_of)
+            evidence[:, -1] = np.maximum(evidence[:, -1] - own, 0)  # Spark may drop rare values
+            yield block, self.apply(evidence, view_of, noise, self.views[source])
+
+    def _fill_by_case(
+        self, source: Source, cells: Array, codes: Array, training: Training, out: Array
+    ) -> None:
+        """Rows with the same key and view are one case. Work out each case once, and copy."""
+        known = np.zeros((len(cells), len(self._visible)), np.int32)
+        case_of, keys, views = np.empty((3, len(codes)), np.int32)
+        n_cases = _find_cases(codes, training.view_of, known, case_of, keys, views)
+        cases = Training(views[:n_cases], training.own[:n_cases], NO_NOISE)
+        features = np.empty((n_cases, self.width))
+        for block, of_block in self._blocks(source, cells, keys[:n_cases], cases):
+            features[block] = of_block
+        _copy_features(features, case_of, out)
+
+
+def _noise_for(words: Array, source_number: int) -> Array:
+    return mixed(words, source_number) if len(words) else words
+
+
+@kernel
+def _find_cases(
+    codes: Array, view_of: Array, known: Array, case_of: Array, keys: Array, views: Array
+) -> int:
+    """Number the distinct pairs of key and view, and list them. `known` starts as zeros."""
+    n_cases = 0
+    for row in range(len(codes)):
+        if row + LOOK_AHEAD < len(codes):
+            prefetch(known, codes[row + LOOK_AHEAD] * known.shape[1])
+        key, view = codes[row], view_of[row]
+        keys[at(n_cases)], views[at(n_cases)] = key, view
+        # Whether a case is new is hard to predict, so this loop does not branch on it.
+        seen = known[at(key), at(view)]
+        n_cases += seen == 0
+        known[at(key), at(view)] = number = n_cases if seen == 0 else seen
+        case_of[row] = number - 1
+    return n_cases
+
+
+@kernel
+def _copy_features(features: Array, case_of: Array, out: Array) -> None:
+    """`out[:] = features[case_of].T`, in runs of rows whose cases stay in cache."""
+    for start in range(0, len(case_of), _RUN):
+        cases = case_of[start : start + _RUN]
+        for column in range(features.shape[1]):
+            target = out[column, start : start + _RUN]
+            for i in range(len(cases)):
+                target[i] = features[at(cases[i]), column]

@@ -1,0 +1,1 @@
+"""Counts as a plain table, out and in."""

@@ -1,0 +1,1 @@
+"""Which rows a training row may learn from."""

@@ -1,0 +1,1 @@
+"""One module for each command. They import the library only when they run."""

@@ -1,0 +1,181 @@
+"""Flags that several commands share.
+
+Each group is a dataclass whose fields are flags. A command takes the group as one parameter.
+Flags that are left out are None, so that the defaults live in the library alone.
+"""
+
+# ruff: noqa: RUF009  (`flag` returns a dataclass field)
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, is_dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from countwise.cli.console import messages
+from countwise.files.options import FORMATS, OUTPUT_FORMATS
+
+
+def output_flag(help: str) -> Any:
+    return Option("-o", "--output", metavar="FILE", help=help)
+
+
+def factor_flag(help: str) -> Any:
+    return Option(min=0, metavar="FACTOR", help=f"{help} Default: 1.")
+
+
+Data = Annotated[
+    list[str],
+    Argument(metavar="DATA...", help="CSV, TSV, Parquet, JSON Lines or Excel files, or globs."),
+]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+NewModel = Annotated[Path, output_flag("The model file to write.")]
+OtherModel = Annotated[Path | None, output_flag("Write here and leave MODEL as it is.")]
+TextOfVectorizer = Annotated[
+    str | None,
+    Option("--text", metavar="COLUMN", help="The text column, if MODEL is a bare vectorizer."),
+]
+
+
+def flag(help: str, *names: str, metavar: str | None = None) -> Any:
+    option = functools.partial(Option, *names, help=help, metavar=metavar)
+    return field(default=None, metadata={"option": option})
+
+
+@dataclass
+class Columns:
+    heading = "Columns"
+
+    text: list[str] | None = flag("A column of text. Repeatable.", metavar="COLUMN")
+    categorical: list[str] | None = flag("A column of categories. Repeatable.", metavar="COLUMN")
+    label: str | None = flag("The column to predict; categories need it.", metavar="COLUMN")
+    weight: str | None = flag("A column of row weights for the categories.", metavar="COLUMN")
+
+
+@dataclass
+class TextFlags:
+    heading = "Text"
+
+    vectorizer: Literal["tfidf", "count", "hashing"] | None = flag(
+        "How terms are weighed. Default: tfidf.", metavar="tfidf|count|hashing"
+    )
+    analyzer: Literal["word", "char", "char_wb"] | None = flag(
+        "What terms are. Default: word.", metavar="word|char|char_wb"
+    )
+    ngram_range: tuple[int, int] | None = flag("Sizes of terms. Default: 1 1.", metavar="MIN MAX")
+    min_df: str | None = flag("Drop terms in fewer rows: 5, or a share, 0.01.", metavar="N")
+    max_df: str | None = flag("Drop terms in more rows: 500, or a share, 0.9.", metavar="N")
+    max_features: int | None = flag("Keep this many terms, the most frequent.", metavar="N")
+    n_features: int | None = flag("Features when hashing. Default: 1048576.", metavar="N")
+    stop_words: Literal["english"] | None = flag("Leave out common words.", metavar="english")
+    strip_accents: Literal["ascii", "unicode"] | None = flag(
+        "Remove accents.", metavar="ascii|unicode"
+    )
+    keep_case: bool | None = flag("Do not lower-case the text.", "--keep-case")
+    whole_words: bool | None = flag("Do not cut words at combining marks.", "--whole-words")
+    sublinear_tf: bool | None = flag("Weigh a count as 1 + ln(count).", "--sublinear-tf")
+
+
+@dataclass
+class CountFlags:
+    heading = "Counting categories (a change needs a recount)"
+
+    cross: list[str] | None = flag("Also count these columns together. Repeatable.", metavar="A,B")
+    all_pairs: bool | None = flag("Cross every pair of categorical columns.", "--all-pairs")
+    classes: list[str] | None = flag("Declare a class. Repeatable.", "--class", metavar="LABEL")
+    target_type: Literal["classes", "numeric"] | None = flag(
+        "What a label of numbers means.", metavar="classes|numeric"
+    )
+    table: Literal["exact", "sketch"] | None = flag(
+        "A sketch has a fixed size. Default: exact.", metavar="exact|sketch"
+    )
+    sketch_depth: int | None = flag("The rows of the sketch. Default: 4.", metavar="N")
+    sketch_bits: int | None = flag("Each row has 2**BITS cells. Default: 20.", metavar="BITS")
+
+
+@dataclass
+class FormulaFlags:
+    heading = "From counts to features (modify can change these)"
+
+    features: str | None = flag(
+        "Some of counts, log_odds, backoff, total, rate. Default: the first three.", metavar="A,B"
+    )
+    prior: str | None = flag(
+        "empirical (the default), uniform, or shares such as 0.9,0.1.", metavar="PRIOR"
+    )
+    prior_coefficient: float | None = flag("The prior's worth in rows. Default: 1.", metavar="ROWS")
+    garbage_bin_threshold: float | None = flag(
+        "Pool values with fewer rows. Default: 0.", metavar="ROWS"
+    )
+    noise_scale: float | None = flag(
+        "Laplace noise on the counts of training rows. Default: 0.", metavar="SCALE"
+    )
+    studio: bool | None = flag("Azure ML Studio's threshold 10 and coefficient 42.", "--studio")
+
+
+@dataclass
+class ReadFlags:
+    heading = "Reading files"
+
+    format: str | None = flag(f"{', '.join(FORMATS)}. Default: by the file's name.", metavar="NAME")
+    encoding: str | None = flag("Such as utf-16 or cp1252. Default: utf-8.", metavar="NAME")
+    delimiter: str | None = flag(
+        "The separator, such as ';' or tab. Default: from the header.", metavar="CHAR"
+    )
+    decimal: str | None = flag("The decimal mark, '.' or ','. Default: '.'.", metavar="CHAR")
+    header_row: int | None = flag(
+        "The row of the column names, if not found by itself.", metavar="N"
+    )
+    sheet: str | None = flag("The sheet of a workbook, by name or number.", metavar="NAME")
+    lowercase_labels: bool | None = flag("Read Yes and yes as one class.", "--lowercase-labels")
+
+
+@dataclass
+class OutputFlags:
+    ids: list[str] | None = flag(
+        "Copy a column to the output. Repeatable.", "--id", metavar="COLUMN"
+    )
+    output_format: str | None = flag(
+        f"{', '.join(OUTPUT_FORMATS)}. Default: by the file's name.", metavar="NAME"
+    )
+
+
+def given(group: Any) -> dict[str, Any]:
+    """The flags of a group that the user passed."""
+    return {name: value for name, value in vars(group).items() if value is not None}
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with each group spread out into its flags, as Typer wants them."""
+    parameters, groups = [], {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        group = parameter.annotation
+        if not (isinstance(group, type) and is_dataclass(group)):
+            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
+            continue
+        groups[name], heading = group, getattr(group, "heading", None)
+        parameters += [
+            inspect.Parameter(
+                item.name,
+                parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[item.type, item.metadata["option"](rich_help_panel=heading)],
+            )
+            for item in fields(group)
+        ]
+
+    @functools.wraps(command)
+    def run(**flags: Any) -> None:
+        made = {
+            name: group(*(flags.pop(item.name) for item in fields(group)))
+            for name, group in groups.items()
+        }
+        with messages():
+            command(**flags, **made)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -1,0 +1,67 @@
+"""Counts for `countwise import`, read with the same care as any data file."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from countwise.categorical import CountFeaturizer
+from countwise.cli.console import say
+from countwise.cli.flags import ReadFlags
+from countwise.cli.inputs import open_files
+from countwise.columns.frames import is_text
+from countwise.files.read.data_files import DataFiles, Role
+from countwise.files.read.header import folded
+from countwise.files.spreadsheet import from_text
+
+_ROLES: dict[str, Role] = {
+    "feature": "id",
+    "value": "key",
+    "label": "label",
+    **dict.fromkeys(("count", "rows", "cell", "sketch"), "weight"),
+    "sum": "number",
+}
+
+
+def counter_from(path: Path, flags: ReadFlags, params: dict[str, Any]) -> CountFeaturizer:
+    """A Parquet export comes back as it was. In any other file the values are trimmed."""
+    files = open_files([str(path)], flags)
+    if len(files.paths) > 1:
+        raise ValueError(f"{path} matches several files. Import them one by one, and merge.")
+    files.real_names(["feature"])
+    is_parquet = files.is_parquet(files.paths[0])
+    if is_parquet and b"countwise" in (pq.read_schema(files.paths[0]).metadata or {}):
+        return CountFeaturizer.import_counts(files.paths[0], **params)
+    with TemporaryDirectory() as folder:
+        clean = Path(folder, "counts.parquet")
+        pq.write_table(_table(files, marked=not is_parquet), clean)
+        try:
+            return CountFeaturizer.import_counts(clean, strip=True, **params)
+        except ValueError as error:
+            raise ValueError(str(error).replace(str(clean), str(path))) from error
+
+
+def _table(files: DataFiles, marked: bool) -> pa.Table:
+    """`marked` files may have the apostrophes that keep a spreadsheet from running a value."""
+    names = files.names
+    roles = [_ROLES.get(name.casefold().partition("_")[0], "id") for name in names]
+    batches = [
+        pa.table([from_text(c) if marked and is_text(c.type) else c for c in columns], names)
+        for columns in files.batches(list(zip(names, roles, strict=True)))
+    ]
+    for note in files.notes:
+        say(f"Note: {note}")
+    if not batches:
+        raise ValueError("There are no counts to import.")
+    table = pa.concat_tables(batches)
+    _note_lookalikes(table[files.real_names(["feature"])[0]].drop_null().unique().to_pylist())
+    return table
+
+
+def _note_lookalikes(features: list[str]) -> None:
+    spellings: dict[str, str] = {}
+    for name in features:
+        if (first := spellings.setdefault(folded(name), name)) != name:
+            say(f"Note: the features {first!r} and {name!r} look alike, and are counted apart.")

@@ -1,0 +1,101 @@
+"""From flags to an unfitted TableFeaturizer."""
+
+import csv
+from collections.abc import Iterable
+from typing import Any
+
+from countwise.categorical import CountFeaturizer
+from countwise.cli.console import Misuse
+from countwise.cli.flags import Columns, CountFlags, FormulaFlags, TextFlags, given
+from countwise.core.names import listing
+from countwise.files.read.data_files import DataFiles
+from countwise.table import TableFeaturizer
+from countwise.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
+
+_VECTORIZERS = {"tfidf": TfidfVectorizer, "count": CountVectorizer, "hashing": HashingVectorizer}
+
+
+def new_model(
+    files: DataFiles, columns: Columns, text: TextFlags, counts: CountFlags, formula: FormulaFlags
+) -> TableFeaturizer:
+    """Columns are named as the first file spells them."""
+    crosses = [[name.strip() for name in next(csv.reader([c]), [])] for c in counts.cross or ()]
+    has_counts = bool(columns.categorical or crosses)
+    if not (columns.text or has_counts):
+        raise Misuse(f"Name a column with --text or --categorical: {listing(files.names)}.")
+    if has_counts and columns.label is None:
+        raise Misuse("Categories are counted for each class, so they need --label.")
+    if counts.all_pairs and not crosses and len(columns.categorical or ()) < 2:
+        raise Misuse("--all-pairs needs at least two --categorical columns.")
+    if not columns.text:
+        _refuse(given(text), "needs a --text column")
+    if not has_counts:
+        _refuse(
+            [*given(counts), *given(formula), *given(columns).keys() & {"weight"}],
+            "needs a --categorical column",
+        )
+    names = [*(columns.text or ()), *(columns.categorical or ()), *(n for c in crosses for n in c)]
+    names += filter(None, [columns.label, columns.weight])
+    real = dict(zip(names, files.real_names(names), strict=True))
+    real_crosses = [tuple(real[name] for name in cross) for cross in crosses]
+    return TableFeaturizer(
+        [real[name] for name in columns.text or ()],
+        [real[name] for name in columns.categorical or ()],
+        label=real.get(columns.label or ""),
+        weight=real.get(columns.weight or ""),
+        vectorizer=_vectorizer(text) if columns.text else None,
+        counter=_counter(counts, formula, real_crosses) if has_counts else None,
+    )
+
+
+def _refuse(names: Iterable[str], reason: str) -> None:
+    for name in names:
+        raise Misuse(f"--{'class' if name == 'classes' else name.replace('_', '-')} {reason}.")
+
+
+def _vectorizer(flags: TextFlags) -> Any:
+    params = given(flags)
+    kind = params.pop("vectorizer", "tfidf")
+    if params.pop("keep_case", False):
+        params["lowercase"] = False
+    for name in params.keys() & {"min_df", "max_df"}:
+        params[name] = (
+            int(params[name]) if params[name].isdecimal() else _number(name, params[name])
+        )
+    vectorizer = _VECTORIZERS[kind]()
+    _refuse(
+        sorted(params.keys() - vectorizer.get_params()), f"does not apply to --vectorizer {kind}"
+    )
+    return vectorizer.set_params(**params)
+
+
+def _counter(counts: CountFlags, formula: FormulaFlags, crosses: list[Any]) -> CountFeaturizer:
+    params = given(counts)
+    if params.pop("cross", None) and counts.all_pairs:
+        raise Misuse("Pass --cross or --all-pairs, not both.")
+    params["crosses"] = 2 if params.pop("all_pairs", False) else crosses or None
+    if counts.table != "sketch":
+        _refuse(sorted(params.keys() & {"sketch_depth", "sketch_bits"}), "needs --table sketch")
+    return CountFeaturizer(strip=True, **params, **formula_params(formula))
+
+
+def formula_params(flags: FormulaFlags) -> dict[str, Any]:
+    params = given(flags)
+    if params.pop("studio", False):
+        studio = CountFeaturizer.studio()
+        names = ("garbage_bin_threshold", "prior_coefficient")
+        params = {name: getattr(studio, name) for name in names} | params
+    if flags.features is not None:
+        params["features"] = tuple(
+            name.strip().replace("-", "_") for name in flags.features.split(",")
+        )
+    if flags.prior is not None and "," in flags.prior:
+        params["prior"] = [_number("prior", share) for share in flags.prior.split(",")]
+    return params
+
+
+def _number(name: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise Misuse(f"{text!r} in --{name.replace('_', '-')} is not a number.") from None

@@ -1,0 +1,160 @@
+"""A column as its distinct keys and one code for each row.
+
+Everything downstream works once per distinct key, so the cost per row is one hash look-up.
+The oracle is `[key_of(value) for value in column]`.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from countwise.columns.frames import as_arrow, is_text
+from countwise.core.arrays import Array, Scratch
+from countwise.definitions.keys import MISSING, RESPELLED, RESPELLINGS, SEPARATOR, key_of
+from countwise.kernels.key_table import KeyTable
+from countwise.kernels.strings import Spans
+
+_BLOCK = 2**15  # rows hashed at a time, so that their hashes stay in cache
+_NARROW_RANGE = 32
+_RESPELLED_ENDINGS = np.frombuffer(b"0eE", np.uint8)
+
+
+class Encoded(NamedTuple):
+    """Row i has the key `codes[i]`. Keys are distinct, and some may belong to no row."""
+
+    codes: Array
+    keys: Spans
+
+
+def encode(column: Any, strip: bool = False) -> Encoded:
+    """Encode any column. With `strip`, spaces around a text go, and an empty text is missing."""
+    array = as_arrow(column)
+    encoded = _encode_objects(column) if array is None else _encode_arrow(array)
+    return _stripped(encoded) if strip else encoded
+
+
+def cross(columns: Sequence[Encoded]) -> Encoded:
+    """Encode the combinations of values. Rows are matched by their codes, never as text."""
+    combinations = KeyTable()
+    codes = combinations.add(Spans.from_rows(np.stack([c.codes for c in columns], axis=1)))
+    members = combinations.keys.pack()[0].view(np.int32).reshape(-1, len(columns))
+    parts = [c.keys.take(members[:, i]).to_arrow() for i, c in enumerate(columns)]
+    keys = pc.binary_join_element_wise(*parts, pa.scalar(SEPARATOR, pa.large_binary()))
+    return Encoded(codes, Spans.from_arrow(keys))
+
+
+def _encode_objects(column: Any) -> Encoded:
+    values = column.to_numpy() if hasattr(column, "to_numpy") else column
+    try:
+        return _encode_texts(pa.chunked_array([pa.array(values, pa.string(), from_pandas=True)]))
+    except (pa.ArrowException, TypeError, UnicodeError):  # not all strings
+        return _distinct(Spans.from_bytes([key_of(value) for value in values]))
+
+
+def _encode_arrow(array: pa.ChunkedArray) -> Encoded:
+    if is_text(array.type):
+        return _encode_texts(array)
+    if pa.types.is_nested(array.type):
+        raise TypeError(f"A category must be a single value; got a column of {array.type}.")
+    if pa.types.is_integer(array.type) and (dense := _encode_range(array)) is not None:
+        return dense
+    if pa.types.is_dictionary(array.type):
+        indexed = array.unify_dictionaries().combine_chunks()
+    else:
+        try:
+            indexed = array.combine_chunks().dictionary_encode()
+        except pa.ArrowNotImplementedError:  # such as UUIDs
+            return _encode_objects(array.to_pylist())
+    values = pa.concat_arrays([indexed.dictionary, pa.nulls(1, indexed.type.value_type)])
+    distinct = _encode_values(values)
+    positions = indexed.indices.cast(pa.int32()).fill_null(len(values) - 1).to_numpy()
+    return Encoded(distinct.codes.take(positions), distinct.keys)
+
+
+def _encode_range(integers: pa.ChunkedArray) -> Encoded | None:
+    """Integers that lie close together, as labels do, need no look-up."""
+    if integers.null_count or not len(integers):
+        return None
+    lowest, highest = pc.min_max(integers).as_py().values()
+    if highest - lowest >= _NARROW_RANGE:
+        return None
+    keys = Spans.from_bytes([key_of(value) for value in range(lowest, highest + 1)])
+    values, codes = integers.to_numpy(), np.empty(len(integers), np.int32)
+    return Encoded(np.subtract(values, lowest, out=codes, casting="unsafe"), keys)
+
+
+def _encode_values(values: pa.Array) -> Encoded:
+    """Encode the entries of an Arrow dictionary."""
+    if pa.types.is_floating(values.type):
+        numbers = values.to_numpy(zero_copy_only=False)
+        missing = np.isnan(numbers)
+        if not (
+            missing | (np.abs(numbers) < np.float64(2**63)) & (numbers == np.floor(numbers))
+        ).all():
+            return _encode_objects(numbers.tolist() if numbers.dtype == np.float64 else numbers)
+        values = pa.array(np.where(missing, 0, numbers).astype(np.int64), mask=missing)
+    if pa.types.is_integer(values.type) or values.type == pa.string_view():
+        values = values.cast(pa.large_string())
+    if is_text(values.type):
+        return _encode_texts(pa.chunked_array([values]))
+    return _encode_objects(values.to_pylist())
+
+
+def _encode_texts(texts: pa.ChunkedArray) -> Encoded:
+    table, scratch = KeyTable(), Scratch()
+    codes = np.empty(len(texts), np.int32)
+    start = 0
+    for chunk in texts.chunks:
+        for offset in range(0, len(chunk), _BLOCK):
+            block = chunk.slice(offset, _BLOCK)
+            codes[start : start + len(block)] = table.add(Spans.from_arrow(block), scratch)
+            start += len(block)
+    if texts.null_count:
+        codes[texts.is_null().to_numpy()] = table.add(Spans.from_bytes([MISSING]))[0]
+    return _respelled(Encoded(codes, table.keys))
+
+
+def _respelled(encoded: Encoded) -> Encoded:
+    """Give "7.0" the key of "7", and so on. Most columns have no such key."""
+    keys = encoded.keys
+    suspects = np.flatnonzero(np.isin(keys.data[keys.ends - 1], _RESPELLED_ENDINGS))
+    matches = pc.match_substring_regex(keys.take(suspects).to_arrow(), f"^(?:{RESPELLED})$")
+    if not matches.true_count:
+        return encoded
+    texts = keys.to_arrow()
+    for pattern, spelling in RESPELLINGS:
+        texts = pc.replace_substring_regex(texts, f"^(?:{pattern})$", spelling)
+    return _renamed(encoded, Spans.from_arrow(texts))
+
+
+def stripped_key(key: bytes) -> bytes:
+    """What `strip` makes of one key."""
+    if key == MISSING:
+        return key
+    return key_of(key.decode("utf-8", "surrogatepass").strip() or None)
+
+
+def _stripped(encoded: Encoded) -> Encoded:
+    data, starts, ends = encoded.keys
+    edges = np.stack([data[starts], data[ends - 1]])
+    suspects = np.flatnonzero((starts == ends) | ((edges <= ord(" ")) | (edges > 127)).any(axis=0))
+    before = encoded.keys.take(suspects).to_bytes()
+    after = [stripped_key(key) for key in before]
+    if after == before:
+        return encoded
+    keys = np.array(encoded.keys.to_bytes(), object)
+    keys[suspects] = np.array(after, object)
+    return _renamed(encoded, Spans.from_bytes(keys.tolist()))
+
+
+def _renamed(encoded: Encoded, keys: Spans) -> Encoded:
+    distinct = _distinct(keys)
+    return Encoded(distinct.codes[encoded.codes], distinct.keys)
+
+
+def _distinct(keys: Spans) -> Encoded:
+    table = KeyTable()
+    return Encoded(table.add(keys), table.keys)

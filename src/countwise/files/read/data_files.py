@@ -1,0 +1,248 @@
+"""Reading named columns from data files, in batches."""
+
+import errno
+import glob
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from countwise.columns.frames import is_text
+from countwise.files.options import FORMATS, ReadOptions
+from countwise.files.read import source as _source
+from countwise.files.read.delimited import Delimited, TabDelimited
+from countwise.files.read.json_lines import JsonLines
+from countwise.files.read.lines import is_gzip
+from countwise.files.read.parquet import Parquet
+from countwise.files.read.source import Cells, Piece, Source
+from countwise.files.read.times import Times
+from countwise.files.read.values import (
+    Labels,
+    to_exact_keys,
+    to_ids,
+    to_keys,
+    to_numbers,
+    to_text,
+    to_weights,
+)
+from countwise.files.read.workbook import Workbook
+
+Role = Literal["text", "key", "exact key", "label", "number", "weight", "time", "id"]
+
+_READERS: dict[str, type[Source]] = {
+    "csv": Delimited,
+    "tsv": TabDelimited,
+    "parquet": Parquet,
+    "jsonl": JsonLines,
+    "excel": Workbook,
+}
+_SUFFIXES = {
+    **dict.fromkeys((".csv", ".txt"), "csv"),
+    **dict.fromkeys((".tsv", ".tab"), "tsv"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+}
+
+
+class DataFiles:
+    """Files, given as paths or globs, that are read as one table.
+
+    Each file may have its own format and order of columns. `notes` collects what the user should
+    hear, such as rows that were skipped; it is complete once the batches have been read.
+    """
+
+    def __init__(self, patterns: Sequence[str], options: ReadOptions) -> None:
+        self.options = options
+        self.notes: list[str] = []
+        files: dict[Path, Path] = {}
+        for path in (path for pattern in patterns for path in _expand(pattern)):
+            if files.setdefault(path.resolve(), path) is not path:
+                self._note(f"{path} is named more than once and was read once.")
+        if not files:
+            raise ValueError("Name at least one data file.")
+        self.paths = list(files.values())
+        self._readers = {path: _reader(path, options) for path in self.paths}
+        self._sources: dict[tuple[Path, frozenset[str]], Source] = {}
+        self._wanted: frozenset[str] = frozenset()
+
+    @property
+    def names(self) -> list[str]:
+        """The columns of the first file."""
+        return [name for name in self._open(self.paths[0]).names if name]
+
+    def real_names(self, names: Sequence[str]) -> list[str]:
+        """The names as the first file spells them."""
+        self._wanted |= frozenset(names)
+        source = self._open(self.paths[0])
+        try:
+            return [source.names[source.position(name)] for name in names]
+        except ValueError:
+            self._wanted -= frozenset(names)
+            raise
+
+    def is_parquet(self, path: Path) -> bool:
+        return self._readers[path] is Parquet
+
+    def rows_hint(self) -> int | None:
+        """About how many rows the files hold, or None if only reading them can tell."""
+        hints = [self._open(path).rows_hint() for path in self.paths]
+        return None if None in hints else sum(hint or 0 for hint in hints)
+
+    def batches(
+        self, columns: Sequence[tuple[str, Role]], known_labels: Iterable[object] = ()
+    ) -> Iterator[list[pa.Array]]:
+        """Yield one array per column, for the next rows of one file. No batch is empty.
+
+        Labels, numbers, weights and times are never missing. `known_labels` are a model's classes,
+        whose spelling the labels must share. Every file's header is checked before this returns.
+        """
+        if not columns:
+            raise ValueError("Name at least one column to read.")
+        self._wanted = frozenset(name for name, _ in columns)
+        plans = []
+        for source in map(self._open, self.paths):
+            plans.append((source, [source.position(name) for name, _ in columns]))
+            self._note(*source.notes)
+        known = list(known_labels)
+        converters = [
+            _converter(role, known, {source.type(at[i]) for source, at in plans})
+            for i, (_, role) in enumerate(columns)
+        ]
+        return (batch for source, at in plans for batch in self._read(source, at, converters))
+
+    def _read(
+        self,
+        source: Source,
+        positions: list[int],
+        converters: list[Callable[[Cells], pa.Array]],
+    ) -> Iterator[list[pa.Array]]:
+        distinct = list(dict.fromkeys(positions))
+        rows = empty_rows = 0
+        for piece in _regrouped(source.pieces(distinct)):
+            rows += len(piece.rows)
+            empty_rows += piece.empty_rows
+            if not len(piece.rows):
+                continue
+            cells = {
+                at: Cells(column, source.names[at], source, piece.rows)
+                for at, column in zip(distinct, piece.columns, strict=True)
+            }
+            if isinstance(source, Delimited | Workbook):
+                _refuse_second_header(list(cells.values()))
+            yield [convert(cells[at]) for at, convert in zip(positions, converters, strict=True)]
+        self._note(*source.notes)
+        if empty_rows:
+            self._note(f"{source.path}: skipped {empty_rows:,} empty row{'s' * (empty_rows > 1)}.")
+        if not rows:
+            self._note(f"{source.path} has no rows.")
+
+    def _open(self, path: Path) -> Source:
+        key = (path, self._wanted)
+        if key not in self._sources:
+            self._sources[key] = self._readers[path](path, self.options, sorted(self._wanted))
+        return self._sources[key]
+
+    def _note(self, *notes: str) -> None:
+        self.notes.extend([note for note in dict.fromkeys(notes) if note not in self.notes])
+
+
+def _expand(pattern: str) -> list[Path]:
+    path = Path(os.path.expanduser(pattern))  # noqa: PTH111 (Path's own fails on "~$a.xlsx")
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder. Name the files in it, as in '{path / '*.csv'}'.")
+    if path.is_file():
+        if _is_lock(path):
+            raise ValueError(f"{path} is Excel's lock file. Close the workbook, or quote the glob.")
+        return [path]
+    if path.exists() or pattern == "-":
+        raise ValueError(f"{path} is a stream, which can be read only once. Save it to a file.")
+    matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    files = [match for match in matches if match.is_file() and not _is_lock(match)]
+    if not files:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), pattern)
+    return files
+
+
+def _is_lock(path: Path) -> bool:
+    """While Excel has a workbook open, it keeps a lock file beside it."""
+    return path.name.startswith("~$")
+
+
+def _reader(path: Path, options: ReadOptions) -> type[Source]:
+    suffix = (path.with_suffix("") if is_gzip(path) else path).suffix
+    name = options.format or _SUFFIXES.get(suffix.lower())
+    if name is None:
+        raise ValueError(
+            f"The name of {path} does not tell its format. "
+            f"Pass --format with one of {', '.join(FORMATS)}."
+        )
+    if is_gzip(path) and name in ("parquet", "excel"):
+        raise ValueError(f"{path}: only CSV, TSV and JSON Lines are read from gzip. Unpack it.")
+    return _READERS[name]
+
+
+def _converter(
+    role: Role, known_labels: list[object], types: set[pa.DataType]
+) -> Callable[[Cells], pa.Array]:
+    converters: dict[Role, Callable[[Cells], pa.Array]] = {
+        "text": to_text,
+        "key": to_keys,
+        "exact key": to_exact_keys,
+        "label": Labels(known_labels),
+        "number": to_numbers,
+        "weight": to_weights,
+        "time": Times(),
+        # An id becomes one column of the output, so it needs one type in all files.
+        "id": to_ids if len(types) > 1 or any(map(is_text, types)) else attrgetter("values"),
+    }
+    return converters[role]
+
+
+def _regrouped(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Join small pieces, and split those that have far more rows than a batch."""
+    held: list[Piece] = []
+    rows = size = 0
+    for piece in pieces:
+        for start in range(0, max(len(piece.rows), 1), _source.BATCH_ROWS):
+            part = slice(start, start + _source.BATCH_ROWS)
+            columns = [column[part] for column in piece.columns]
+            held.append(Piece(columns, piece.rows[part], 0 if start else piece.empty_rows))
+            rows += len(held[-1].rows)
+            size += sum(column.nbytes for column in columns)
+            if rows >= _source.BATCH_ROWS or size >= _source.BATCH_BYTES:
+                yield _joined(held)
+                held, rows, size = [], 0, 0
+    if held:
+        yield _joined(held)
+
+
+def _joined(pieces: list[Piece]) -> Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    return Piece(
+        [pa.concat_arrays(parts) for parts in zip(*(p.columns for p in pieces), strict=True)],
+        np.concatenate([piece.rows for piece in pieces]),
+        sum(piece.empty_rows for piece in pieces),
+    )
+
+
+def _refuse_second_header(columns: list[Cells]) -> None:
+    """Files that were joined end to end have their headers among the rows."""
+    if len(columns) < 2:
+        return
+    same = pc.ends_with(columns[0].values, columns[0].name)  # a byte-order mark may lead
+    for cells in columns[1:]:
+        if not same.true_count:
+            return
+        same = pc.and_(same, pc.ends_with(cells.values, cells.name))
+    for index in pc.indices_nonzero(same).to_pylist():
+        if all(c.values[index].as_py().lstrip("\ufeff ") == c.name for c in columns):
+            raise columns[0].error(
+                index, "this row repeats the header. Delete it, or name the files one by one."
+            )

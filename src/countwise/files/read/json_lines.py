@@ -1,0 +1,115 @@
+"""JSON Lines. Numbers keep their spelling, so a field may be a number here and a string there."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from countwise.files.options import ReadOptions
+from countwise.files.read import lines as _lines
+from countwise.files.read.header import MAX_COLUMNS, folded
+from countwise.files.read.source import Piece, Source, piece_of
+
+_SAMPLE_RECORDS = 1000
+
+
+class JsonLines(Source):
+    unit = "line"
+
+    def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
+        super().__init__(path, options, wanted)
+        self._decode = json.JSONDecoder(
+            parse_int=str,
+            parse_float=str if options.decimal == "." else lambda text: text.replace(".", ","),
+            parse_constant=lambda text: None if text == "NaN" else text,
+        ).decode
+        # Records may leave a field out, so the search goes on until every wanted one has appeared.
+        needed = set(map(folded, wanted))
+        seen: set[str] = set()
+        self._spellings: dict[str, None] = {}
+        for number, record in self._records():
+            if not record.keys() <= self._spellings.keys():
+                # "City" and "city" are one column, unless a record has both.
+                counts = Counter(map(folded, record))
+                new = (key for key in record if folded(key) not in seen or counts[folded(key)] > 1)
+                self._spellings.update(dict.fromkeys(new))
+                seen.update(counts)
+            if len(self._spellings) > MAX_COLUMNS:
+                raise ValueError(f"{path} has more fields than the limit of {MAX_COLUMNS:,}.")
+            if number >= _SAMPLE_RECORDS and needed <= seen:
+                break
+        self.names = list(self._spellings)
+        if not self.names:
+            raise ValueError(f"{path} is empty: it needs one JSON object on each line.")
+
+    def rows_hint(self) -> int | None:
+        lines = _lines.sample(self.path, self.options.encoding).count("\n")
+        return _lines.scaled_to_file(lines, self.path)
+
+    def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
+        names = [self.names[i] for i in positions]
+        rows: list[list[str | None]] = []
+        numbers, size = [], 0
+        for number, record in self._records():
+            row = []
+            for name in names:
+                value = record[name] if name in record else self._respelled(record, name)
+                if value is not None:
+                    if not (isinstance(value, str) and value.isascii()):
+                        value = self._cell(value, name, number)
+                    size += len(value)
+                size += 16
+                row.append(value)
+            rows.append(row)
+            numbers.append(number)
+            if size >= _lines.BLOCK_BYTES:
+                yield piece_of(rows, numbers, len(names))
+                rows, numbers, size = [], [], 0
+        yield piece_of(rows, numbers, len(names))
+
+    def _respelled(self, record: dict[str, Any], name: str) -> Any:
+        """The field under a spelling that is not a column of its own."""
+        if record.keys() <= self._spellings.keys():
+            return None
+        others = (key for key in record if key not in self._spellings)
+        return next((record[key] for key in others if folded(key) == folded(name)), None)
+
+    def _cell(self, value: Any, name: str, number: int) -> str:
+        if isinstance(value, bool):
+            return "true" if value else "false"
+        if not isinstance(value, str):
+            raise self._error(number, f"{name!r} holds a list or an object, not a single value.")
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise self._error(number, f"{name!r} holds half of a \\u surrogate pair.") from None
+        return value
+
+    def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        number = 0
+        for block in _lines.blocks(self.path, self.options.encoding, _lines.SAMPLE_BYTES):
+            for line in block[:-1].split("\n"):
+                number += 1
+                if not line.strip():
+                    continue
+                try:
+                    record = self._decode(line)
+                except json.JSONDecodeError as error:
+                    problem = f"this is not JSON ({error.msg}, character {error.colno})"
+                    raise self._not_a_record(number, problem) from None
+                except RecursionError:
+                    raise self._error(number, "the JSON is nested too deeply.") from None
+                if not isinstance(record, dict):
+                    raise self._not_a_record(number, "this is not a JSON object")
+                yield number, record
+
+    def _not_a_record(self, number: int, problem: str) -> ValueError:
+        return self._error(
+            number,
+            f"{problem}. JSON Lines has one whole object on each line, with no array around "
+            "them. For another kind of file, pass --format or --encoding.",
+        )
+
+    def _error(self, line: int, problem: str) -> ValueError:
+        return ValueError(f"{self.path}, line {line}: {problem}")

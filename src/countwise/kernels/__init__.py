@@ -1,0 +1,1 @@
+"""Compiled building blocks that know no featurizer: strings, hashing, key tables, sorting."""

@@ -1,0 +1,84 @@
+"""Getting columns out of a Spark frame and into Python workers."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, Window, functions
+from pyspark.sql.types import StringType
+
+from countwise.columns.frames import Frame
+from countwise.core.names import listing
+
+_BATCH_ROWS, _BATCH_BYTES = 2**19, 2**25
+
+
+def require_frame(frame: Any) -> None:
+    if not isinstance(frame, DataFrame):
+        raise TypeError(
+            f"countwise.spark takes a Spark DataFrame; got a {type(frame).__name__}. "
+            "For other frames, call the estimator's own methods."
+        )
+
+
+def column(frame: DataFrame, name: str) -> Column:
+    """The column with exactly this name, in which a dot or a backtick is just a character."""
+    Frame(frame.columns, None, 0).position(name)  # refuses an unknown or repeated name
+    return functions.col(f"`{name.replace('`', '``')}`")
+
+
+def plainly_named(frame: DataFrame, names: Sequence[str]) -> DataFrame:
+    """These columns as c0, c1, ..., which no part of Spark misreads."""
+    return frame.select([column(frame, name).alias(f"c{i}") for i, name in enumerate(names)])
+
+
+def text_column(frame: DataFrame, text: str | None, label: str | None = None) -> str:
+    """The column of a bare vectorizer."""
+    if text is not None:
+        return text
+    strings = [
+        f.name for f in frame.schema if isinstance(f.dataType, StringType) and f.name != label
+    ]
+    if len(strings) != 1:
+        raise ValueError(
+            f"Name the text column with text=. The columns are {listing(frame.columns)}."
+        )
+    return strings[0]
+
+
+def with_row_ids(
+    frame: DataFrame, outcomes: Sequence[str], counted: Sequence[str]
+) -> tuple[DataFrame, str]:
+    """The frame with an id for each row that does not depend on partitioning, and its name.
+
+    Rows with the same content are numbered. If they shared a fold, a frame of few columns would
+    have every value in a single fold, and its rows would learn nothing.
+    """
+    hashable = [
+        field.name
+        for field in frame.schema
+        if field.name not in outcomes
+        and not any(kind in field.dataType.simpleString() for kind in ("map<", "variant"))
+    ]
+    content = functions.xxhash64(*(column(frame, name) for name in hashable))
+    # Rows that tie in this order count alike, so it does not matter which gets which number.
+    order = [column(frame, name) for name in (*outcomes, *counted)]
+    number = functions.row_number().over(Window.partitionBy(content).orderBy(*order))
+    name = "countwise_row_id"
+    while name in frame.columns:
+        name += "_"
+    return frame.withColumn(name, functions.xxhash64(content, number)), name
+
+
+def regrouped(batches: Iterable[pa.RecordBatch], names: Sequence[str]) -> Iterator[pa.Table]:
+    """Spark's small batches joined into ones worth a kernel call, under their real names."""
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in batches:
+        held.append(batch)
+        rows, size = rows + batch.num_rows, size + batch.nbytes
+        if rows >= _BATCH_ROWS or size >= _BATCH_BYTES:
+            yield pa.Table.from_batches(held).rename_columns(list(names))
+            held, rows, size = [], 0, 0
+    if rows:
+        yield pa.Table.from_batches(held).rename_columns(list(names))

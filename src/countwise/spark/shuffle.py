@@ -1,0 +1,137 @@
+"""Summing the tables of all tasks by key, on the executors.
+
+To a shuffle every table looks alike: keys, each with a row of numbers. A task cuts its tables into
+shards by a hash of the key, and one reducer sums each shard, so no executor holds a whole table.
+Only what tasks return is counted, which is why a retried task counts once.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from countwise.core.arrays import Array, offsets_of, with_room
+from countwise.kernels.hashing import hashes_of
+from countwise.kernels.key_table import KeyTable
+from countwise.kernels.strings import Spans
+
+_SCHEMA = "shard int, part int, size long, keys binary, lengths binary, numbers binary"
+_ARROW_SCHEMA = pa.schema(
+    {"shard": pa.int32(), "part": pa.int32(), "size": pa.int64()}
+    | dict.fromkeys(("keys", "lengths", "numbers"), pa.binary())
+)
+_SHARD_SEED = 1
+
+
+class Part(NamedTuple):
+    """One table, or a piece of it."""
+
+    keys: Spans
+    numbers: Array  # one row for each key
+
+    @property
+    def nbytes(self) -> int:
+        return int((self.keys.ends - self.keys.starts + 4).sum()) + self.numbers.nbytes
+
+    def take(self, which: Array) -> "Part":
+        return Part(self.keys.take(which), self.numbers[which])
+
+
+def summed(
+    frame: DataFrame,
+    count: Callable[[Iterable[pa.RecordBatch]], Iterable[Sequence[Part]]],
+    prune: Callable[[int, Part], Part],
+) -> Iterator[tuple[int, Part]]:
+    """The sums of what `count` yields for each partition, in pieces that share no key.
+
+    Each piece comes with its place in the lists that `count` yields, and has been through `prune`.
+    """
+    n_shards = _shard_count(frame.sparkSession)
+    limit = driver_limit(frame.sparkSession)
+
+    def cut(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for parts in count(batches):
+            for number, part in enumerate(parts):
+                yield _batch(_row(shard, number, piece) for shard, piece in _shards(part, n_shards))
+
+    def add_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        rows = (row for batch in batches for row in batch.to_pylist())
+        for shard, of_shard in groupby(rows, itemgetter("shard")):
+            sums = [
+                _row(shard, number, prune(number, _sum(map(_part, of_part))))
+                for number, of_part in groupby(of_shard, itemgetter("part"))
+            ]
+            size = sum(row["size"] for row in sums)
+            # Shards are of about one size, so each can tell whether all of them would be too much.
+            yield _batch(sums if size * n_shards <= limit else [{"size": size}])
+
+    pieces = (
+        frame.mapInArrow(cut, _SCHEMA).repartition("shard").sortWithinPartitions("shard", "part")
+    )
+    result = pieces.mapInArrow(add_up, _SCHEMA).toArrow()
+    if result["keys"].null_count:
+        size = result["size"].to_numpy().sum()
+        raise ValueError(
+            f"The counts take {size / 1e6:,.1f} MB, and the driver can take about "
+            f'{limit / 1e6:,.1f} MB. Make them smaller with table="sketch", a HashingVectorizer or '
+            "min_count=, or raise spark.driver.memory and spark.driver.maxResultSize."
+        )
+    for batch in result.to_batches(n_shards):
+        yield from ((row["part"], _part(row)) for row in batch.to_pylist())
+
+
+def _shard_count(session: SparkSession) -> int:
+    setting = str(session.conf.get("spark.sql.shuffle.partitions"))
+    return int(setting) if setting.isdecimal() else 200  # some platforms say "auto"
+
+
+def driver_limit(session: SparkSession) -> float:
+    """The bytes that may be collected. They pass through the driver's JVM, which copies them."""
+    conf = session.sparkContext.getConf()
+    results = _bytes(conf.get("spark.driver.maxResultSize", "1g"), "b")
+    heap = _bytes(conf.get("spark.driver.memory", "1g"), "m")
+    return min(0.9 * results or heap, heap / 3)
+
+
+def _bytes(setting: str, default_unit: str) -> int:
+    digits, unit = re.findall(r"(\d+)([bkmgtp]?)", setting.lower())[0]
+    return int(digits) * 1024 ** "bkmgtp".index(unit or default_unit)
+
+
+def _shards(part: Part, n_shards: int) -> Iterator[tuple[int, Part]]:
+    shards = hashes_of(part.keys, _SHARD_SEED) % n_shards
+    order = np.argsort(shards.astype(np.min_scalar_type(n_shards)), kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(shards))[:-1])
+    return ((shard, part.take(which)) for shard, which in enumerate(members) if len(which))
+
+
+def _sum(parts: Iterable[Part]) -> Part:
+    table, numbers = KeyTable(), None
+    for part in parts:
+        ids = table.add(part.keys)
+        numbers = with_room(part.numbers[:0] if numbers is None else numbers, len(table))
+        numbers[ids] += part.numbers
+    assert numbers is not None
+    return Part(table.keys, numbers[: len(table)])
+
+
+def _row(shard: int, number: int, part: Part) -> dict[str, Any]:
+    data, offsets = part.keys.pack()
+    arrays = {"keys": data, "lengths": np.diff(offsets).astype("<i4"), "numbers": part.numbers}
+    place = {"shard": shard, "part": number, "size": part.nbytes}
+    return place | {name: array.tobytes() for name, array in arrays.items()}
+
+
+def _part(row: dict[str, Any]) -> Part:
+    lengths = np.frombuffer(row["lengths"], "<i4")
+    keys = Spans.packed(np.frombuffer(row["keys"], np.uint8), offsets_of(lengths))
+    return Part(keys, np.frombuffer(row["numbers"]).reshape(len(lengths), -1))
+
+
+def _batch(rows: Iterable[dict[str, Any]]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_pylist([row for row in rows if row["size"]], _ARROW_SCHEMA)

@@ -1,0 +1,1 @@
+"""From terms to the table of their counts."""

@@ -1,0 +1,101 @@
+"""Counting a corpus on threads. Each makes tables of its own, which are sorted and merged."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from countwise.core.arrays import Array, Scratch
+from countwise.kernels.sparse_rows import Rows, arrange, drop_pruned, renumber
+from countwise.kernels.threads import PerThread, map_threads
+from countwise.text.count.phrase_counter import PhraseCounter
+from countwise.text.count.term_counter import Tallier
+from countwise.text.count.term_table import Share, TermTable
+from countwise.text.derive.vocabulary import Finder, Vocabulary
+from countwise.text.read.analysis import Analysis, in_turns
+
+# The walk takes a step for each word before the shortest n-gram, whether or not it gets there.
+_MOST_WORDS_TO_WALK = 16
+
+
+class _TallyingFinder(Finder):
+    def __init__(self, listed: Vocabulary, keeps_rows: bool) -> None:
+        super().__init__(listed, keeps_rows)
+        self.table = TermTable(listed.terms)
+
+    def rows(self, codes: Array, bounds: Array) -> Rows:
+        rows = super().rows(codes, bounds)
+        columns, counts = rows.columns[: rows.bounds[-1]], rows.counts[: rows.bounds[-1]]
+        np.add.at(self.table.document_counts, columns, 1.0)
+        np.add.at(self.table.occurrences, columns, counts.astype(np.float64))
+        self.table.n_documents += len(bounds) - 1
+        return rows
+
+
+class Counted(NamedTuple):
+    """A corpus's table, and its rows if they were kept."""
+
+    table: TermTable
+    blocks: list[Rows]  # in the corpus's order
+    shares: list[Share]  # those of the blocks that hold term ids, and not yet columns
+
+    def arranged(self, vocabulary: Vocabulary, n_threads: int) -> list[Rows]:
+        """The blocks, with sorted columns in the place of term ids. They are handed over."""
+        scratches = PerThread(Scratch)
+
+        def work(block: tuple[Share, Rows]) -> None:
+            share, rows = block
+            renumber(rows.columns, share.ids)
+            if not share.rows_ascend:
+                arrange(rows, rows, len(vocabulary), scratches.get())
+            elif len(vocabulary) < len(self.table.terms):
+                drop_pruned(rows)
+
+        map_threads(lambda share: renumber(share.ids, vocabulary.column_of), self.shares, n_threads)
+        map_threads(work, [(s, rows) for s in self.shares for rows in s.blocks], n_threads)
+        arranged = self.blocks.copy()
+        self.blocks.clear()
+        self.shares.clear()
+        return arranged
+
+
+def count_listed(analysis: Analysis, listed: Vocabulary, corpus: Any, keep_rows: bool) -> Counted:
+    """Count only the terms of a fixed vocabulary."""
+    finders, turns = analysis.run(lambda: _TallyingFinder(listed, keep_rows), corpus)
+    total = TermTable(listed.terms)
+    for finder in finders:
+        total.add(finder.table)
+    return Counted(total, in_turns(turns, [finder.blocks for finder in finders]), [])
+
+
+def count_corpus(analysis: Analysis, corpus: Any, keep_rows: bool) -> Counted:
+    """Count every term."""
+    counters, turns = analysis.run(lambda: _new_counter(analysis, keep_rows), corpus)
+    if not counters:
+        return Counted(TermTable(), [], [])
+    by_counter = map_threads(lambda counter: counter.finish(), counters, len(counters))
+    blocks = [[rows for share in shares for rows in share.blocks] for shares in by_counter]
+    shares = [share for shares in by_counter for share in shares]
+    if len(shares) > 1:  # a lone table is sorted later, and then only what pruning leaves of it
+        shares = _merged(shares, analysis.n_threads)
+    return Counted(shares[0].table, in_turns(turns, blocks), shares)
+
+
+def _new_counter(analysis: Analysis, keep_rows: bool) -> PhraseCounter | Tallier:
+    low, high = analysis.ngram_range
+    # A user's own tokens may hold spaces, so that two runs of them spell one term.
+    our_words = analysis.folding is not None and analysis.unit == "word"
+    if our_words and high > 1 and low <= _MOST_WORDS_TO_WALK:
+        return PhraseCounter(analysis.ngram_range, analysis.n_threads, keep_rows)
+    return Tallier(keep_rows)
+
+
+def _merged(shares: list[Share], n_threads: int) -> list[Share]:
+    """The shares under one sorted table. Tables are merged in pairs, on threads."""
+    if len(shares) == 1:
+        table = shares[0].table
+        return shares if table.terms.is_sorted else [shares[0].moved_to(*table.sorted(n_threads))]
+    halves = [shares[: len(shares) // 2], shares[len(shares) // 2 :]]
+    left, right = map_threads(lambda half: _merged(half, max(n_threads // 2, 1)), halves, n_threads)
+    table, left_ids, right_ids = left[0].table.merge_sorted(right[0].table)
+    sides = [(left, left_ids), (right, right_ids)]
+    return [share.moved_to(table, ids) for side, ids in sides for share in side]

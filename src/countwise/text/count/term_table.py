@@ -1,0 +1,123 @@
+"""The count table for text: how many documents hold each term, and how often it occurs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from countwise.core.arrays import Array, inverse, with_room
+from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
+from countwise.kernels.jit import at, kernel
+from countwise.kernels.key_merge import merge_sorted
+from countwise.kernels.key_sort import sorted_order
+from countwise.kernels.key_table import KeyTable, encode_keys
+from countwise.kernels.sparse_rows import Rows, renumber
+from countwise.text.read.terms import unpack_terms
+
+
+class TermTable:
+    """Every term that was counted, pruned or not. Counts are floats, since they can decay."""
+
+    def __init__(
+        self, terms: KeyTable | None = None, counts: Array | None = None, n_documents: float = 0.0
+    ) -> None:
+        self.terms = KeyTable() if terms is None else terms
+        self._counts = np.zeros((len(self.terms), 2)) if counts is None else counts
+        self.n_documents = n_documents
+
+    @property
+    def counts(self) -> Array:
+        return self._counts[: len(self.terms)]
+
+    @property
+    def document_counts(self) -> Array:
+        return self.counts[:, 0]
+
+    @property
+    def occurrences(self) -> Array:
+        return self.counts[:, 1]
+
+    def reserve(self) -> Array:
+        """The counts, with room for all terms that were added."""
+        self._counts = with_room(self._counts, len(self.terms))
+        return self._counts
+
+    def add(self, other: "TermTable", weight: float = 1.0) -> None:
+        self._add_at(self.terms.add(other.terms.keys), other, weight)
+
+    def sorted(self, n_threads: int) -> tuple["TermTable", Array]:
+        """A sorted copy, and the ids in it of the terms."""
+        order = sorted_order(self.terms.keys, n_threads)
+        terms = KeyTable.of_sorted(*self.terms.keys.take(order).pack_padded())
+        return TermTable(terms, self.counts.take(order, axis=0), self.n_documents), inverse(order)
+
+    def merge_sorted(self, other: "TermTable") -> tuple["TermTable", Array, Array]:
+        """The sorted sum of two sorted tables, and the ids in it of the terms of each."""
+        terms, our_ids, their_ids = merge_sorted(self.terms.keys, other.terms.keys)
+        merged = TermTable(terms)
+        merged._add_at(our_ids, self, 1.0)
+        merged._add_at(their_ids, other, 1.0)
+        return merged, our_ids, their_ids
+
+    def _add_at(self, ids: Array, other: "TermTable", weight: float) -> None:
+        _add_counts(self.reserve(), ids, other.counts, float(weight))
+        self.n_documents += weight * other.n_documents
+
+    def scale(self, factor: float) -> None:
+        if factor != 1:
+            self._counts *= factor
+            self.n_documents *= factor
+
+    def subset(self, ids: Array | slice) -> "TermTable":
+        terms = KeyTable.of(self.terms.keys.take(ids))
+        return TermTable(terms, self.counts[ids].copy(), self.n_documents)
+
+    def encode(self, keep_order: bool) -> State:
+        """Ids depend on how threads shared the work, so unless they matter the terms are sorted."""
+        order = slice(None) if keep_order or self.terms.is_sorted else sorted_order(self.terms.keys)
+        return {
+            "terms": encode_keys(self.terms.keys.take(order)),
+            "counts": self.counts[order],
+            "documents": float(self.n_documents),
+        }
+
+    @classmethod
+    def decode(cls, state: State) -> "TermTable":
+        terms, n_documents = KeyTable.decode(state["terms"]), float(state["documents"])
+        counts = stored_counts(state, "counts", len(terms), 2)
+        require(counts[:, 0].max(initial=0) <= n_documents <= MAX_COUNT, "df exceeds the documents")
+        return cls(terms, counts, n_documents)
+
+    def check_terms(self) -> None:
+        """Raise unless every key spells a term."""
+        unpack_terms(self.terms.keys)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TermTable.decode, (self.encode(keep_order=True),)
+
+
+class Share(NamedTuple):
+    """Some blocks of a corpus, counted."""
+
+    table: TermTable
+    blocks: list[Rows]
+    ids: Array  # for each id in the blocks, that of its term in the table
+    rows_ascend: bool  # each row has its terms in alphabetical order
+
+    @classmethod
+    def of(cls, table: TermTable, blocks: list[Rows], rows_ascend: bool = False) -> "Share":
+        """Blocks that hold the table's own ids."""
+        n_ids = len(table.terms) if blocks else 0
+        return cls(table, blocks, np.arange(n_ids, dtype=np.int32), rows_ascend)
+
+    def moved_to(self, table: TermTable, new_ids: Array) -> "Share":
+        """The share under another table, where the terms have these ids. This one is used up."""
+        renumber(self.ids, new_ids)
+        return self._replace(table=table)
+
+
+@kernel
+def _add_counts(counts: Array, ids: Array, added: Array, weight: float) -> None:
+    """`counts[ids] += weight * added`, without its three temporary arrays."""
+    for i in range(len(ids)):
+        counts[at(ids[i]), 0] += weight * added[i, 0]
+        counts[at(ids[i]), 1] += weight * added[i, 1]

@@ -1,0 +1,1 @@
+"""From the table to columns, weights and matrices."""

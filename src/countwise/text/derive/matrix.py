@@ -1,0 +1,151 @@
+"""Weighting rows, and joining blocks of rows into one CSR matrix."""
+
+import math
+from copy import copy
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import sklearn
+from numpy.typing import DTypeLike
+
+from countwise.core.arrays import Array, frozen, offsets_of
+from countwise.kernels.intrinsics import prefetch
+from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.sparse_rows import Rows
+from countwise.kernels.threads import map_threads
+
+MAX_INT32 = 2**31 - 1
+
+_LOOK_AHEAD = 64
+_NORMS = {None: 0, "l1": 1, "l2": 2}
+
+
+class CountOverflowError(OverflowError, ValueError):
+    """A count that the requested integer type cannot hold."""
+
+
+class Weighting(NamedTuple):
+    """In Python: `w = [(1 + log(c) if sublinear else c) * idf[j] for j, c in row]; w / norm(w)`."""
+
+    idf: Array | None = None
+    sublinear: bool = False
+    norm: str | None = None
+
+    def apply(self, bounds: Array, columns: Array, values: Array) -> None:
+        """Turn counts into weights, in place."""
+        idf = frozen(np.asarray(() if self.idf is None else self.idf, values.dtype))
+        norm = _NORMS[self.norm]
+        _weigh(frozen(bounds), frozen(columns), values, idf, bool(self.sublinear), norm)
+
+
+def csr_class() -> Any:
+    """SciPy's CSR matrix, or its CSR array if scikit-learn is configured to give those."""
+    arrays = sklearn.get_config().get("sparse_interface") == "sparray"
+    return sp.csr_array if arrays else sp.csr_matrix
+
+
+@lru_cache(maxsize=16)
+def _empty_row(cls: Any, n_columns: int) -> Any:
+    return cls((1, n_columns))
+
+
+def _csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Any:
+    if len(indptr) == 2:  # SciPy's constructor takes as long as all else that one short row needs
+        matrix = copy(_empty_row(csr_class(), n_columns))
+    else:
+        matrix = csr_class()((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
+    matrix.data, matrix.indices, matrix.indptr = data, indices, indptr  # SciPy may change a width
+    matrix.has_canonical_format = True
+    return matrix
+
+
+def assemble(
+    blocks: list[Rows],
+    n_columns: int,
+    dtype: DTypeLike,
+    binary: bool,
+    weighting: Weighting | None,
+    n_threads: int,
+) -> Any:
+    """The matrix of arranged blocks. It empties `blocks` as it goes, to free their memory."""
+    entry_starts = offsets_of(np.array([rows.bounds[-1] for rows in blocks], np.int64))
+    row_starts = offsets_of(np.array([len(rows.bounds) - 1 for rows in blocks], np.int64))
+    index_type = np.int64 if max(entry_starts[-1], row_starts[-1]) > MAX_INT32 else np.int32
+    data, indices = np.empty(entry_starts[-1], dtype), np.empty(entry_starts[-1], index_type)
+    indptr = np.zeros(row_starts[-1] + 1, index_type)
+
+    def write(numbered: tuple[int, Rows]) -> None:
+        i, rows = numbered
+        start, end = entry_starts[i], entry_starts[i + 1]
+        counts = rows.counts[: end - start]
+        if data.dtype.kind in "iu" and not binary:
+            _check_fits(int(counts.min(initial=0)), int(counts.max(initial=0)), data.dtype)
+        data[start:end] = 1 if binary else counts
+        indices[start:end] = rows.columns[: end - start]
+        indptr[row_starts[i] + 1 : row_starts[i + 1] + 1] = rows.bounds[1:] + start
+        if weighting is not None:
+            weighting.apply(rows.bounds, rows.columns, data[start:end])
+
+    blocks.reverse()
+    map_threads(write, ((i, blocks.pop()) for i in range(len(blocks))), n_threads)
+    return _csr(data, indices, indptr, n_columns)
+
+
+def single_row(
+    counts: dict[int, int],
+    n_columns: int,
+    dtype: DTypeLike,
+    binary: bool,
+    weighting: Weighting | None,
+) -> Any:
+    """The matrix that `assemble` would give for one row of counts by column."""
+    columns = sorted(counts)
+    values = [1] * len(columns) if binary else [counts[column] for column in columns]
+    _check_fits(0, max(values, default=0), np.dtype(dtype))
+    data, indices = np.array(values, dtype), np.array(columns, np.int32)
+    if weighting is not None:
+        weighting.apply(np.array([0, len(data)], np.int64), indices, data)
+    return _csr(data, indices, np.array([0, len(data)], np.int32), n_columns)
+
+
+def _check_fits(least: int, most: int, dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "iu":
+        return
+    limit = 2 ** (8 * dtype.itemsize - (dtype.kind == "i"))
+    for count in (most, least):
+        if not (-limit if dtype.kind == "i" else 0) <= count < limit:
+            raise CountOverflowError(
+                f"A count of {count} would overflow dtype={dtype}; pass a wider dtype."
+            )
+
+
+@step
+def _apply_idf(columns: Array, values: Array, start: int, end: int, idf: Array, norm: int) -> float:
+    """Multiply a row by the idf, if there is one, and return the row's length."""
+    total = 0.0
+    for i in range(start, end):
+        if len(idf):
+            if i + _LOOK_AHEAD < len(columns):
+                prefetch(idf, columns[at(i + _LOOK_AHEAD)])
+            values[at(i)] *= idf[at(columns[at(i)])]
+        value = np.float64(values[at(i)])
+        total += value * value if norm == 2 else abs(value)
+    return math.sqrt(total) if norm == 2 else total
+
+
+@kernel
+def _weigh(
+    bounds: Array, columns: Array, values: Array, idf: Array, sublinear: bool, norm: int
+) -> None:
+    for row in range(len(bounds) - 1):
+        start, end = bounds[row], bounds[row + 1]
+        if sublinear:
+            for i in range(start, end):
+                if values[at(i)] != 1:
+                    values[at(i)] = 1 + math.log(values[at(i)])
+        length = _apply_idf(columns, values, start, end, idf, norm)
+        if norm and length != 0:
+            for i in range(start, end):
+                values[at(i)] /= length
