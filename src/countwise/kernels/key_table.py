@@ -39,11 +39,15 @@ class _Storage(NamedTuple):
 
 
 class KeyTable:
-    """Distinct byte strings and their ids. Many threads may `find` while none adds."""
+    """Distinct byte strings and their ids. Many threads may `find` while none adds.
+
+    An `add` that is interrupted leaves a sound table, with some of the new keys in it.
+    """
 
     def __init__(self, expected: int = 0) -> None:
         capacity = 1 << max(expected, 64).bit_length()
-        self._size, self._n_sorted, self._filling = 0, 0, threading.Lock()
+        self._n_keys = np.zeros(1, np.int64)  # kept by the kernel: Ctrl-C can lose what it returns
+        self._n_sorted, self._filling = 0, threading.Lock()
         self._stored = _Storage(
             np.zeros(2 * capacity, _SLOT),
             np.zeros(8 * capacity, np.uint8),
@@ -61,7 +65,7 @@ class KeyTable:
         """Take over distinct, ascending keys, with their padding. The first look-up makes slots."""
         table = cls()
         table._stored = _Storage(np.zeros(0, _SLOT), data, offsets)
-        table._size = table._n_sorted = len(offsets) - 1
+        table._n_keys[0] = table._n_sorted = len(offsets) - 1
         return table
 
     @classmethod
@@ -75,7 +79,7 @@ class KeyTable:
         return table
 
     def __len__(self) -> int:
-        return self._size
+        return self._n_keys.item()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KeyTable.decode, (encode_keys(self.keys),)  # slots hold for one process only
@@ -83,19 +87,19 @@ class KeyTable:
     @property
     def keys(self) -> Spans:
         """The keys in id order."""
-        return Spans.packed(self._stored.data, self._stored.offsets[: self._size + 1])
+        return Spans.packed(self._stored.data, self._stored.offsets[: len(self) + 1])
 
     @property
     def is_sorted(self) -> bool:
         """Whether the keys are known to ascend with their ids."""
-        return self._n_sorted == self._size
+        return self._n_sorted == len(self)
 
     def add(self, keys: Spans, scratch: Scratch | None = None) -> Array:
         """The id of each key. New keys get the next free ids."""
         hashes, ids = _prepare(keys, scratch)
         done = 0
         while True:
-            done, self._size = _look_up(self._storage, self._size, True, keys, hashes, ids, done)
+            done = _look_up(self._storage, self._n_keys, True, keys, hashes, ids, done)
             if done == keys.size:
                 return ids
             self._make_room(int(keys.ends[done] - keys.starts[done]))
@@ -103,7 +107,7 @@ class KeyTable:
     def find(self, keys: Spans, scratch: Scratch | None = None) -> Array:
         """The id of each key, or ABSENT."""
         hashes, ids = _prepare(keys, scratch)
-        _look_up(self._storage, self._size, False, keys, hashes, ids, 0)
+        _look_up(self._storage, self._n_keys, False, keys, hashes, ids, 0)
         return ids
 
     def find_one(self, key: bytes) -> int:
@@ -116,16 +120,16 @@ class KeyTable:
         if not len(self._stored.slots):
             with self._filling:
                 if not len(self._stored.slots):
-                    self._refill(1 << max(self._size, 64).bit_length())
+                    self._refill(1 << max(len(self), 64).bit_length())
         return self._stored
 
     def _make_room(self, length: int) -> None:
         """Grow whatever stands in the way of one more key of this length."""
         slots, data, offsets = self._storage
-        data = with_room(data, offsets[self._size] + length + PADDING)
+        data = with_room(data, offsets[len(self)] + length + PADDING)
         self._stored = _Storage(slots, data, offsets)
-        if checked_size(self._size + 1) == len(offsets):
-            self._refill(len(slots) // 2 * (4 if self._size < 2**18 else 2))
+        if checked_size(len(self) + 1) == len(offsets):
+            self._refill(len(slots) // 2 * (4 if len(self) < 2**18 else 2))
 
     def _refill(self, capacity: int) -> None:
         """Put the keys into new slots, with room for `capacity` keys in all."""
@@ -133,7 +137,7 @@ class KeyTable:
         # Not np.zeros: a page that is read before it is written faults twice, and stalls all cores.
         slots.view(np.uint8).fill(_EMPTY)
         offsets = np.zeros(min(capacity, _MAX_KEYS) + 1, np.int64)
-        offsets[: self._size + 1] = self._stored.offsets[: self._size + 1]
+        offsets[: len(self) + 1] = self._stored.offsets[: len(self) + 1]
         _fill_slots(slots, self.keys, _prepare(self.keys, None)[0])
         self._stored = _Storage(slots, self._stored.data, offsets)
 
@@ -223,9 +227,16 @@ def _find_easy(slots: Array, keys: Spans, hashes: Array, ids: Array, position: i
 
 @kernel
 def _look_up(
-    storage: _Storage, size: int, insert: bool, keys: Spans, hashes: Array, ids: Array, done: int
-) -> tuple[int, int]:
-    """Fill `ids[done:]` until a new key does not fit. Returns how far it got, and the new size."""
+    storage: _Storage,
+    n_keys: Array,
+    insert: bool,
+    keys: Spans,
+    hashes: Array,
+    ids: Array,
+    done: int,
+) -> int:
+    """Fill `ids[done:]` until a new key does not fit. Returns how far it got."""
+    size = n_keys[0]
     while done < len(ids):
         done = _find_easy(storage.slots, keys, hashes, ids, done)
         i = at(done)
@@ -239,13 +250,13 @@ def _look_up(
             used = storage.offsets[at(size)]
             full = size + 1 == len(storage.offsets)
             if full or used + end - start + PADDING > len(storage.data):
-                return done, size
+                return done
             storage.offsets[at(size + 1)] = copy_span(keys.data, start, end, storage.data, used)
             _occupy(slot, size, keys.data, start, end)
             ids[i] = size
-            size += 1
+            size = n_keys[0] = size + 1
         done += 1
-    return done, size
+    return done
 
 
 @kernel
