@@ -1,5 +1,7 @@
 """Naming files, and reading several as one table."""
 
+import gzip
+import hashlib
 import subprocess
 import sys
 import tracemalloc
@@ -85,3 +87,34 @@ def test_loads_neither_numba_nor_scikit_learn():
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numba", "sklearn"} & set(loaded)
+
+
+def test_a_fingerprint_follows_the_contents(save):
+    text = b"a\n1\n"
+    paths = [save(text), save(gzip.compress(text), "b.csv.gz"), save("a\n2\n", "c.csv")]
+    files = DataFiles(list(map(str, paths)), ReadOptions())
+    plain, packed, other = map(files.fingerprint, paths)
+    assert plain == packed == f"sha256:{hashlib.sha256(text).hexdigest()}" != other
+
+
+def test_some_of_the_files(save):
+    paths = [save("a\n1\n"), save("a\n2\n3\n", "b.csv"), save("a\n", "c.csv")]
+    files = DataFiles(list(map(str, paths)), ReadOptions())
+    assert not list(files.only([]).batches([("a", "key")]))
+    some = files.only(paths[1:])
+    for _ in range(2):
+        assert [batch[0].to_pylist() for batch in some.batches([("a", "key")])] == [["2", "3"]]
+    assert files.rows_read == some.rows_read == {paths[1]: 2, paths[2]: 0}
+
+
+@pytest.mark.usefixtures("any_batch_size")
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("last", ["x", '5" nail'])
+def test_verbatim_cells(save, end, last):
+    cells = ["", " a ", "a\r\nb\r", "\r", "\n", "007", 'a"b']
+    quoted = ['"' + cell.replace('"', '""') + '"' for cell in cells]
+    lines = ['n," v\r"', *(f"1,{cell}" for cell in [*quoted, "", last])]
+    files = DataFiles([str(save(end.join(lines)))], ReadOptions())
+    assert files.verbatim_names == ["n", " v\r"]
+    batches = files.batches([(name, "verbatim") for name in files.verbatim_names])
+    assert [cell for batch in batches for cell in batch[1].to_pylist()] == [*cells, None, last]

@@ -1,7 +1,9 @@
 """Reading named columns from data files, in batches."""
 
+import copy
 import errno
 import glob
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
@@ -15,9 +17,9 @@ import pyarrow.compute as pc
 from countwise.columns.frames import is_text
 from countwise.files.options import FORMATS, ReadOptions
 from countwise.files.read import source as _source
-from countwise.files.read.delimited import Delimited, TabDelimited
+from countwise.files.read.delimited import Delimited, TabDelimited, Verbatim
 from countwise.files.read.json_lines import JsonLines
-from countwise.files.read.lines import is_gzip
+from countwise.files.read.lines import is_gzip, unpacked
 from countwise.files.read.parquet import Parquet
 from countwise.files.read.source import Cells, Piece, Source
 from countwise.files.read.times import Times
@@ -32,7 +34,7 @@ from countwise.files.read.values import (
 )
 from countwise.files.read.workbook import Workbook
 
-Role = Literal["text", "key", "exact key", "label", "number", "weight", "time", "id"]
+Role = Literal["text", "key", "exact key", "label", "number", "weight", "time", "id", "verbatim"]
 
 _READERS: dict[str, type[Source]] = {
     "csv": Delimited,
@@ -68,13 +70,41 @@ class DataFiles:
             raise ValueError("Name at least one data file.")
         self.paths = list(files.values())
         self._readers = {path: _reader(path, options) for path in self.paths}
-        self._sources: dict[tuple[Path, frozenset[str]], Source] = {}
+        self._sources: dict[tuple[Path, frozenset[str], bool], Source] = {}
+        self._digests: dict[tuple[Path, str], str] = {}
+        self.rows_read: dict[Path, int] = {}  # by the latest reading of each file
         self._wanted: frozenset[str] = frozenset()
 
     @property
     def names(self) -> list[str]:
         """The columns of the first file."""
         return [name for name in self._open(self.paths[0]).names if name]
+
+    @property
+    def verbatim_names(self) -> list[str]:
+        """As `names`, with the spaces and line ends that a CSV header holds."""
+        return [name for name in self._open(self.paths[0], verbatim=True).names if name]
+
+    def only(self, paths: Iterable[Path]) -> "DataFiles":
+        """Some of the files, or none. Notes, fingerprints and `rows_read` are shared."""
+        some, chosen = copy.copy(self), set(paths)
+        some.paths = [path for path in self.paths if path in chosen]
+        return some
+
+    def fingerprint(self, path: Path) -> str:
+        """A digest of the file's table, the same under another name or compression.
+
+        The columns that were last asked for choose the sheet of a workbook.
+        """
+        part = self._open(path).part if self._readers[path] is Workbook else ""
+        if (path, part) not in self._digests:
+            digest = hashlib.sha256()
+            with unpacked(path) as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
+            digest.update(part.encode())
+            self._digests[path, part] = f"sha256:{digest.hexdigest()}"
+        return self._digests[path, part]
 
     def real_names(self, names: Sequence[str]) -> list[str]:
         """The names as the first file spells them."""
@@ -106,7 +136,8 @@ class DataFiles:
             raise ValueError("Name at least one column to read.")
         self._wanted = frozenset(name for name, _ in columns)
         plans = []
-        for source in map(self._open, self.paths):
+        verbatim = any(role == "verbatim" for _, role in columns)
+        for source in (self._open(path, verbatim) for path in self.paths):
             plans.append((source, [source.position(name) for name, _ in columns]))
             self._note(*source.notes)
         known = list(known_labels)
@@ -123,9 +154,10 @@ class DataFiles:
         converters: list[Callable[[Cells], pa.Array]],
     ) -> Iterator[list[pa.Array]]:
         distinct = list(dict.fromkeys(positions))
-        rows = empty_rows = 0
+        rows = empty_rows = self.rows_read[source.path] = 0
         for piece in _regrouped(source.pieces(distinct)):
             rows += len(piece.rows)
+            self.rows_read[source.path] = rows
             empty_rows += piece.empty_rows
             if not len(piece.rows):
                 continue
@@ -142,10 +174,12 @@ class DataFiles:
         if not rows:
             self._note(f"{source.path} has no rows.")
 
-    def _open(self, path: Path) -> Source:
-        key = (path, self._wanted)
+    def _open(self, path: Path, verbatim: bool = False) -> Source:
+        key = (path, self._wanted, verbatim)
         if key not in self._sources:
-            self._sources[key] = self._readers[path](path, self.options, sorted(self._wanted))
+            reader = self._readers[path]
+            reader = Verbatim if verbatim and issubclass(reader, Delimited) else reader
+            self._sources[key] = reader(path, self.options, sorted(self._wanted))
         return self._sources[key]
 
     def _note(self, *notes: str) -> None:
@@ -191,6 +225,7 @@ def _converter(
     role: Role, known_labels: list[object], types: set[pa.DataType]
 ) -> Callable[[Cells], pa.Array]:
     converters: dict[Role, Callable[[Cells], pa.Array]] = {
+        "verbatim": attrgetter("values"),
         "text": to_text,
         "key": to_keys,
         "exact key": to_exact_keys,

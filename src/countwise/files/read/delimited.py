@@ -22,6 +22,16 @@ from countwise.files.read.header import SEARCHED_ROWS, accept, find_header
 from countwise.files.read.source import Piece, Source, piece_of
 
 _QUOTE_ADVICE = 'Put the whole cell in quotes, and write each quote inside it twice ("").'
+_UNQUOTED_LINE = re.compile(r'(?=([^"\r\n]*))\1(?:\r\n?|\n)')
+
+
+class _QuotedEmpty(str):
+    """The cell `""`, which only a verbatim reading tells from an empty one."""
+
+    __slots__ = ()
+
+
+QUOTED_EMPTY = _QuotedEmpty()
 
 
 class QuoteError(Exception):
@@ -33,13 +43,13 @@ class Dialect:
 
     def __init__(self, delimiter: str) -> None:
         self.delimiter = delimiter
-        ends = f"\\x{ord(delimiter):02x}\\n"
+        ends = f"\\x{ord(delimiter):02x}\\r\\n"
         pad = "" if delimiter == " " else " *"
         inside = '[^"]*(?:""[^"]*)*'
         quotation = f'{pad}"[^"{ends}]*(?:""[^"{ends}]*)*"(?!")'  # as in: "Jaws" was fine
         plain = f'(?:{quotation}|(?!{pad}"))[^{ends}]*'
         quoted = f'{pad}"(?=({inside}))\\1'  # a lookahead is never backtracked into
-        self._cell = re.compile(f'(?:{quoted}"{pad}|({plain}))([{ends}])')
+        self._cell = re.compile(f'(?:{quoted}"{pad}|({plain}))(\\r\\n|[{ends}])')
         self._unclosed = re.compile(f"{quoted}\\Z")
         self._regular = f'^(?:(?:"{inside}"|{pad}(?:[^ "{ends}][^{ends}]*)?)[{ends}])*$'
 
@@ -47,20 +57,19 @@ class Dialect:
         """Yield the cells and the end of each record, up to one that the text leaves open."""
         at = 0
         while at < len(text):
-            end = text.index("\n", at)
-            if '"' not in (line := text[at:end]):
-                at = end + 1
-                yield line.split(self.delimiter), at
+            if line := _UNQUOTED_LINE.match(text, at):
+                at = line.end()
+                yield line[1].split(self.delimiter), at
                 continue
-            cells, mark = [], ""
-            while mark != "\n":
+            cells, mark = [], self.delimiter
+            while mark == self.delimiter:
                 match = self._cell.match(text, at)
                 if match is None:
                     if self._unclosed.match(text, at):
                         return
                     raise QuoteError
                 quoted, plain, mark = match.groups()
-                cells.append(plain if quoted is None else quoted.replace('""', '"'))
+                cells.append(plain if quoted is None else quoted.replace('""', '"') or QUOTED_EMPTY)
                 at = match.end()
             yield cells, at
 
@@ -90,11 +99,12 @@ class Delimited(Source):
     """Rows are numbered as a spreadsheet shows them: a quoted line break starts no new row."""
 
     usual = ",\t;|"
+    verbatim = False
     header_advice = " If the header was misread, pass --delimiter or --header-row."
 
     def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
         super().__init__(path, options, wanted)
-        text = _lines.sample(path, options.encoding)
+        text = _lines.sample(path, options.encoding, self.verbatim)
         readings = []
         for delimiter in options.delimiter or self.usual:
             dialect = Dialect(delimiter)
@@ -110,6 +120,8 @@ class Delimited(Source):
         )
         header = accept(best, path, options.header_row, self.notes)
         self.names, self._header_row = header.names, header.row
+        if self.verbatim:
+            self.names = rows[header.row - 1]
         self._named = max(i for i, name in enumerate(self.names) if name) + 1
         # Empty trailing columns may be in the header, in the rows or in both. One row that is
         # longer than the others is not that, but a delimiter that should have been quoted.
@@ -123,7 +135,8 @@ class Delimited(Source):
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         text, done, last_line = "", 0, ""
-        for block in _lines.blocks(self.path, self.options.encoding, _lines.BLOCK_BYTES):
+        encoding = self.options.encoding
+        for block in _lines.blocks(self.path, encoding, _lines.BLOCK_BYTES, self.verbatim):
             still_open = bool(text) and '"' not in block
             text += block
             last_line = block[-1000:].rstrip(f"{self._dialect.delimiter} \n") or last_line
@@ -182,6 +195,7 @@ class Delimited(Source):
                 column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
+                quoted_strings_can_be_null=not self.verbatim,
                 check_utf8=False,
             ),
         )
@@ -201,6 +215,13 @@ class Delimited(Source):
         except QuoteError:
             raise self._error(number + 1, f"the quotes do not pair up. {_QUOTE_ADVICE}") from None
         piece = piece_of(rows, numbers, len(positions))
+        if self.verbatim:
+            piece.columns = [
+                pa.array(
+                    [r[i] if r[i] or r[i] is QUOTED_EMPTY else None for r in rows], pa.string()
+                )
+                for i in range(len(positions))
+            ]
         piece.empty_rows = number - done - len(rows)
         return piece, text[start:]
 
@@ -227,6 +248,12 @@ class Delimited(Source):
 
 class TabDelimited(Delimited):
     usual = "\t,;|"
+
+
+class Verbatim(Delimited):
+    """Keeps line ends inside cells and spaces around names, and `""` is the empty text."""
+
+    verbatim = True
 
 
 def _blank(columns: Sequence[pa.Array]) -> NDArray[np.bool_]:

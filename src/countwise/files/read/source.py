@@ -31,6 +31,7 @@ class Source(ABC):
 
     names: list[str]
     unit = "row"  # what `Piece.rows` counts
+    part = ""  # which table of the file is read, if it has several
     header_advice = ""  # which flags help if the header was misread
 
     def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:

@@ -32,6 +32,7 @@ class Workbook(Source):
         best, self._sheet, self._height = max(
             found, key=lambda item: item[0].score, default=(None, "", 0)
         )
+        self.part = self._sheet
         header = accept(best, path, options.header_row, self.notes)
         self.names, self._header_row = header.names, header.row
         rivals = [name for other, name, _ in found if other.matches == header.matches]
