@@ -17,7 +17,6 @@ from countwise import CountVectorizer, HashingVectorizer, TfidfVectorizer
 from countwise.kernels import sparse_rows as _rows
 from countwise.text.count import term_counter as _tally
 from countwise.text.read import analysis as _analysis
-from countwise.text.read import code_points as _codepoints
 from countwise.text.read import word_cache as _wordcache
 
 pytestmark = pytest.mark.filterwarnings("ignore:Words were cut")
@@ -227,7 +226,6 @@ def test_counters_and_caches_that_fill_up_change_no_bit(options, monkeypatch):
     expected = vectorizer.fit_transform(documents)
     monkeypatch.setattr(_analysis, "_WORD_BLOCK_SIZE", 300)
     monkeypatch.setattr(_tally, "_MOST_TALLIED", 1000)
-    monkeypatch.setattr(_codepoints, "_LONGEST_PIECE", 7)
     monkeypatch.setattr(_wordcache, "_MOST_CODES", 1000)
     assert_same_bits(vectorizer.fit_transform(documents), expected)
     assert_same_bits(vectorizer.transform(documents), expected)

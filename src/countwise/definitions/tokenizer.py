@@ -5,13 +5,14 @@ them, and the tests hold the compiled analysis to them.
 """
 
 import re
-import sys
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 _JOINERS = "\u200c\u200d"  # they shape the letters within Persian and Indic words
+_LAST_MARK = 0x1FFFF  # the later planes hold ideographs, tags and variation selectors
 
 
 def strip_accents_unicode(s: str) -> str:
@@ -60,9 +61,25 @@ def is_word_char(char: str, whole_words: bool) -> bool:
 @cache
 def word_pattern(shortest: int, whole_words: bool) -> re.Pattern[str]:
     """Matches runs of `is_word_char`."""
-    marks = filter(is_mark, map(chr, range(sys.maxunicode + 1)))
-    extra = "".join(marks) + _JOINERS if whole_words else ""
+    extra = _mark_ranges() + _JOINERS if whole_words else ""
     return re.compile(rf"[\w{extra}]{{{shortest},}}")
+
+
+def whole_words_in(shortest: int, text: str) -> list[str]:
+    """ASCII has no marks, so it is spared the pattern that lists them.
+
+    >>> whole_words_in(2, "a किताब")
+    ['किताब']
+    """
+    return word_pattern(shortest, not text.isascii()).findall(text)
+
+
+@cache
+def _mark_ranges() -> str:
+    """All marks, as the inside of a character class."""
+    chars = map(chr, range(_LAST_MARK + 1))
+    runs = (list(run) for marks, run in groupby(chars, is_mark) if marks)
+    return "".join(f"{run[0]}-{run[-1]}" for run in runs)
 
 
 def compose(text: str) -> str:

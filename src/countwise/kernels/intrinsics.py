@@ -71,6 +71,19 @@ def bytes_above(_: Any, data: Any, at: Any, byte: Any) -> Any:
 
 
 @intrinsic
+def bytes_with(_: Any, data: Any, at: Any, bits: Any) -> Any:
+    """A mask whose bit i says that `data[at + i] & bits != 0`, for 64 bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(_I8, 64)
+        source = _address(context, builder, signature.args[0], args, vector, 64)
+        common = builder.and_(builder.load(source, align=1), _repeat(builder, args[2], vector))
+        return builder.bitcast(builder.icmp_unsigned("!=", common, vector(None)), _I64)
+
+    return types.int64(data, types.int64, types.uint8), emit
+
+
+@intrinsic
 def store_narrowed(_: Any, data: Any, at: Any, values: Any, start: Any) -> Any:
     """`data[at : at + 64] = minimum(values[start : start + 64], 255)`, from uint32 to bytes."""
 

@@ -25,7 +25,16 @@ at: Callable[[Any], Any] = np.uint64
 
 def kernel(function: _Function) -> _Function:
     """Compile a loop that Python calls. It releases the GIL and is cached on disk."""
-    compiled = njit(function, nogil=True, **_OPTIONS)
+    return _cached(function, nogil=True)
+
+
+def kernel_with_gil(function: _Function) -> _Function:
+    """A kernel that looks at Python's objects."""
+    return _cached(function, nogil=False)
+
+
+def _cached(function: _Function, nogil: bool) -> _Function:
+    compiled = njit(function, nogil=nogil, **_OPTIONS)
     with suppress(RuntimeError):  # Numba found no writable folder for its cache
         vars(compiled).update(_cache=KernelCache(function))  # where `cache=True` puts Numba's own
     return compiled

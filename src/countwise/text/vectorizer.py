@@ -32,6 +32,7 @@ from countwise.kernels.threads import thread_count
 from countwise.text.read.analysis import Analysis, stop_table
 from countwise.text.read.documents import Reading, missing_document
 from countwise.text.read.folding import Blanks, shared_folding
+from countwise.text.read.pattern import Pattern, compiled_pattern
 
 DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
 
@@ -118,7 +119,7 @@ class Vectorizer(Estimator):
         if self.token_pattern is None:
             raise ParameterError("token_pattern=None needs a tokenizer; pass one or the other.")
         if self.whole_words and self.token_pattern in WORD_PATTERNS:
-            return reference.word_pattern(WORD_PATTERNS[self.token_pattern], True).findall
+            return partial(reference.whole_words_in, WORD_PATTERNS[self.token_pattern])
         pattern = re.compile(self.token_pattern)
         if pattern.groups > 1:
             raise ValueError(
@@ -169,6 +170,13 @@ class Vectorizer(Estimator):
         own = self.tokenizer is not None or self._overrides("build_tokenizer")
         return self.analyzer == "word" and (own or self.token_pattern not in WORD_PATTERNS)
 
+    def _compiled_pattern(self) -> Pattern | None:
+        """The user's own token pattern, if it can run compiled."""
+        by_pattern = self.tokenizer is None and not self._overrides("build_tokenizer")
+        if by_pattern and self._has_own_tokenizer() and self.token_pattern is not None:
+            return compiled_pattern(self.token_pattern)
+        return None
+
     def _has_own_preprocessor(self) -> bool:
         own = self.preprocessor is not None or callable(self.strip_accents)
         return own or self._overrides("build_preprocessor")
@@ -180,20 +188,23 @@ class Vectorizer(Estimator):
         if self._has_own_analyzer() or low == 0:
             return Analysis(self._reading([self.build_analyzer()]), n_threads)
 
-        if self._has_own_tokenizer():
+        pattern = self._compiled_pattern()
+        blanks = "nothing" if pattern else self._blanks()
+        if self._has_own_tokenizer() and not pattern:
             steps = [self.decode, self.build_preprocessor(), self.build_tokenizer()]
             analysis = Analysis(self._reading(steps), n_threads)
         elif self._has_own_preprocessor():
             reading = self._reading([self.decode, self.build_preprocessor()])
-            analysis = Analysis(reading, n_threads, shared_folding(False, None, self._blanks()))
+            analysis = Analysis(reading, n_threads, shared_folding(False, None, blanks))
         else:
             _STRIP_ACCENTS.check("strip_accents", self.strip_accents)
-            folding = shared_folding(self.lowercase, self.strip_accents, self._blanks())
-            steps = [self.decode, reference.compose] if self.whole_words else [self.decode]
-            as_is = self.input == "content" and not (self.whole_words or self._overrides("decode"))
-            analysis = Analysis(self._reading(steps, as_is), n_threads, folding)
+            folding = shared_folding(self.lowercase, self.strip_accents, blanks)
+            as_is = self.input == "content" and not self._overrides("decode")
+            analysis = Analysis(self._reading([self.decode], as_is), n_threads, folding)
+            analysis.composes = self.whole_words
 
         analysis.unit, analysis.ngram_range = self.analyzer, (low, high)
+        analysis.pattern = pattern
         analysis.drop_single_letters = WORD_PATTERNS.get(self.token_pattern) == 2
         if self.analyzer == "word" and (stop_words := self.get_stop_words()):
             analysis.stop_words = stop_table(frozenset(stop_words))

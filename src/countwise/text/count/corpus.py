@@ -82,9 +82,7 @@ def count_corpus(analysis: Analysis, corpus: Any, keep_rows: bool) -> Counted:
 
 def _new_counter(analysis: Analysis, keep_rows: bool) -> PhraseCounter | Tallier:
     low, high = analysis.ngram_range
-    # A user's own tokens may hold spaces, so that two runs of them spell one term.
-    our_words = analysis.folding is not None and analysis.unit == "word"
-    if our_words and high > 1 and low <= _MOST_WORDS_TO_WALK:
+    if analysis.spaces_sort_first and high > 1 and low <= _MOST_WORDS_TO_WALK:
         return PhraseCounter(analysis.ngram_range, analysis.n_threads, keep_rows)
     return Tallier(keep_rows)
 

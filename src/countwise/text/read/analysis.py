@@ -7,13 +7,17 @@ from typing import Any, Literal, TypeVar
 
 from countwise.core.arrays import Array, Scratch
 from countwise.kernels.key_table import KeyTable
+from countwise.kernels.python_strings import Texts
 from countwise.kernels.sparse_rows import Rows, RowStore
 from countwise.kernels.strings import Spans
 from countwise.kernels.threads import PerThread, map_threads
 from countwise.text.read import tokenizer as _tokens
-from countwise.text.read.code_points import Texts, code_points
+from countwise.text.read.code_points import code_points
+from countwise.text.read.composing import composed
 from countwise.text.read.documents import Reading, text_blocks, token_blocks
 from countwise.text.read.folding import Folding
+from countwise.text.read.matching import matches
+from countwise.text.read.pattern import Pattern
 from countwise.text.read.terms import pack_terms
 from countwise.text.read.tokenizer import Groups
 from countwise.text.read.word_cache import WordCache
@@ -82,7 +86,15 @@ class Analysis:
     stop_words: KeyTable | None = None
     ngram_range: tuple[int, int] = (1, 1)
     pack: Callable[[list[Any]], Spans] = pack_terms
+    pattern: Pattern | None = None  # None when `folding` leaves just words and spaces
+    composes: bool = False  # NFC comes before folding
     marks_cut_words: bool = False  # found out on the way
+
+    @property
+    def spaces_sort_first(self) -> bool:
+        """Whether the terms are made of words whose every character sorts after a space."""
+        our_words = self.folding is not None and self.unit == "word"
+        return our_words and (self.pattern is None or self.pattern.sorts_after_space())
 
     def run(self, make: Callable[[], _Worker], corpus: Any) -> tuple[list[_Worker], list[int]]:
         """Share out the corpus. Returns the workers, and which of them took each block."""
@@ -111,6 +123,9 @@ class Analysis:
         scratch = worker.scratch
         if isinstance(block, Groups):
             return self._word_codes(block, worker)
+        if self.pattern is not None:
+            words = matches(self.pattern, self._folded(block, scratch), scratch)
+            return self._word_codes(words, worker)
         if self.unit == "word":
             words = _tokens.words(self._folded(block, scratch), self.drop_single_letters, scratch)
             return self._word_codes(words, worker)
@@ -125,10 +140,13 @@ class Analysis:
 
     def _folded(self, block: Texts | Spans, scratch: Scratch) -> Spans:
         assert self.folding is not None
-        text, cut = self.folding(code_points(block, scratch), scratch)
-        if cut and self.unit == "word":
+        documents = code_points(block, scratch)
+        folded = self.folding(documents, scratch)
+        if self.composes and folded.may_compose and (strings := composed(documents)):
+            folded = self.folding(code_points(Texts.of(strings), scratch), scratch)
+        if folded.cuts_words and self.unit == "word":
             self.marks_cut_words = True
-        return text
+        return folded.documents
 
     def _word_codes(self, words: Groups, worker: Worker) -> tuple[Array, Array]:
         if self.stop_words is not None:

@@ -1,10 +1,8 @@
 """Blocks of documents as arrays of code points, which is the form that folding reads.
 
-NumPy widens a Python string to code points about as fast as it is copied, while encoding it as
-UTF-8 is slow outside ASCII and holds the GIL. Arrow's UTF-8 is decoded by a kernel.
+Python's strings are widened, and Arrow's UTF-8 is decoded.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,25 +10,18 @@ import numpy as np
 from countwise.core.arrays import Array, Scratch, frozen
 from countwise.kernels.intrinsics import bytes_above, load_word, trailing_zeros
 from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.python_strings import Texts
 from countwise.kernels.strings import PADDING, Spans
 
 LAST_ASCII = 0x7F
 _LAST_CONTINUATION = 0xBF
 _LAST_CODE = 0x10FFFF
-_LONGEST_PIECE = 2**24  # one NumPy string holds less than 2**29 characters
 
 # The length of a UTF-8 character by its first byte.
 WIDTH = np.repeat([1, 2, 3, 4], [0xC0, 0x20, 0x10, 0x10])
 # By length: the bits of the first byte that hold data, and the least code that needs that length.
 _LEAD_BITS = np.array([0, 0x7F, 0x1F, 0x0F, 0x0F])
 _LEAST_CODE = np.array([0, 0, 0x80, 0x800, 0x10000])
-
-
-class Texts(NamedTuple):
-    """Python strings, and where each would start if they were joined."""
-
-    strings: Sequence[str]
-    offsets: Array
 
 
 class CodePoints(NamedTuple):
@@ -43,7 +34,7 @@ class CodePoints(NamedTuple):
 def code_points(documents: Texts | Spans, scratch: Scratch) -> CodePoints:
     if isinstance(documents, Texts):
         codes = scratch("codes", int(documents.offsets[-1]) + PADDING, np.uint32)
-        _widen("".join(documents.strings), codes)
+        documents.widen(codes)
         return CodePoints(frozen(codes), documents.offsets)
     codes = scratch("codes", int(documents.ends[-1] - documents.starts[0]) + PADDING, np.uint32)
     offsets = scratch("code offsets", documents.size + 1)
@@ -55,10 +46,11 @@ def code_points(documents: Texts | Spans, scratch: Scratch) -> CodePoints:
     return CodePoints(frozen(codes), offsets)
 
 
-def _widen(text: str, codes: Array) -> None:
-    for start in range(0, len(text), _LONGEST_PIECE):
-        piece = text[start : start + _LONGEST_PIECE]
-        codes[start : start + len(piece)].view(f"U{len(piece)}")[0] = piece
+@step
+def character_starts(data: Array, position: int) -> int:
+    """A mask of the bytes that start a character, among 64."""
+    ascii_bytes = ~bytes_above(data, position, LAST_ASCII)
+    return ascii_bytes | bytes_above(data, position, _LAST_CONTINUATION)
 
 
 @step
@@ -79,7 +71,7 @@ def _decode_window(
 
     Returns both new positions, and whether the characters are valid and follow without a gap.
     """
-    leads = ~bytes_above(data, start, LAST_ASCII) | bytes_above(data, start, _LAST_CONTINUATION)
+    leads = character_starts(data, start)
     valid, position, wanted = leads & 1 != 0, start, leads & (1 << size) - 1
     while wanted:
         offset = trailing_zeros(wanted)

@@ -10,8 +10,8 @@ import pyarrow as pa
 from countwise.columns.frames import Frame, as_arrow, is_missing, is_text
 from countwise.core.arrays import Array, offsets_of
 from countwise.core.names import listing
+from countwise.kernels.python_strings import Texts
 from countwise.kernels.strings import Spans
-from countwise.text.read.code_points import Texts
 from countwise.text.read.tokenizer import Groups
 
 _MOST_DOCUMENTS = 16_384
@@ -115,31 +115,31 @@ def _arrow_blocks(column: pa.ChunkedArray, reading: Reading, size: int) -> Itera
 
 def _python_blocks(documents: Iterator[Any], reading: Reading, size: int) -> Iterator[Texts]:
     row, wanted = 0, _FIRST_DOCUMENTS
-    while texts := _take(islice(documents, wanted), row, reading):
-        offsets = offsets_of(np.fromiter(map(len, texts), np.int64, len(texts)))
-        total = int(offsets[-1])
-        for start, end in _cuts(offsets[:-1], total, size):
-            yield Texts(texts[start:end], offsets[start : end + 1] - offsets[start])
-        row += len(texts)
-        wanted = min(size * len(texts) // (total + 1) + 1, 4 * wanted, _MOST_DOCUMENTS)
+    while (texts := _take(islice(documents, wanted), row, reading)).strings:
+        count, total = len(texts.strings), int(texts.offsets[-1])
+        for start, end in _cuts(texts.offsets[:-1], total, size):
+            yield texts.part(start, end)
+        row += count
+        wanted = min(size * count // (total + 1) + 1, 4 * wanted, _MOST_DOCUMENTS)
 
 
-def _take(documents: Iterable[Any], first_row: int, reading: Reading) -> list[str]:
+def _take(documents: Iterable[Any], first_row: int, reading: Reading) -> Texts:
     ready = str if reading.strings_are_ready else None
     if ready:  # otherwise each is read as soon as it is yielded: a generator may close a file next
         documents = list(documents)
-        if set(map(type, documents)) <= {str}:
-            return documents
-    return [
+        if texts := Texts.if_strings(documents):
+            return texts
+    strings = [
         document if type(document) is ready else _text(row, reading.read(row, document, ""))
         for row, document in enumerate(documents, first_row)
     ]
+    return Texts.of(strings)
 
 
 def _text(row: int, value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError(f"Row {row} is not text after preprocessing, but {type(value).__name__}.")
-    return str.__str__(value)  # a subclass could misreport its length
+    return str.__str__(value)  # a plain string, also for a subclass
 
 
 def _cuts(starts: Array, end: int, size: int) -> Iterable[tuple[int, int]]:

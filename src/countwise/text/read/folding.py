@@ -16,6 +16,7 @@ from countwise.kernels.intrinsics import bytes_above, store_narrowed, store_word
 from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.strings import PADDING, Spans, copy_span, to_utf8
 from countwise.text.read.code_points import LAST_ASCII, CodePoints
+from countwise.text.read.composing import may_compose
 
 # Which characters turn into a space.
 Blanks = Literal["nothing", "whitespace", "outside words", "outside whole words"]
@@ -31,7 +32,7 @@ _CAPITAL_SIGMA, _FINAL_SIGMA = ord("Σ"), ord("ς")
 
 # An entry packs these flags, the replacement's length in bytes, and its content. That is the bytes
 # themselves for a _PLAIN character, or else where they start in the pool.
-_CASED, _CASE_IGNORABLE, _CUTS_WORD, _PLAIN = 1, 2, 4, 8
+_CASED, _CASE_IGNORABLE, _CUTS_WORD, _MAY_COMPOSE, _PLAIN = 1, 2, 4, 8, 16
 _LENGTH_SHIFT, _CONTENT_SHIFT = 8, 16
 _LONGEST_PLAIN = 4
 
@@ -42,6 +43,12 @@ class _Translation(NamedTuple):
     pool: Array
     lowercase: bool
     pages: Array  # those that one call has relied on
+
+
+class Folded(NamedTuple):
+    documents: Spans  # with a space on either side of each
+    cuts_words: bool  # a combining mark became a space
+    may_compose: bool  # NFC might have changed the text
 
 
 class Folding:
@@ -62,8 +69,7 @@ class Folding:
         self._learning = threading.Lock()
         self._learn({0})
 
-    def __call__(self, documents: CodePoints, scratch: Scratch) -> tuple[Spans, bool]:
-        """The folded documents with a space on either side, and whether a mark cut a word."""
+    def __call__(self, documents: CodePoints, scratch: Scratch) -> Folded:
         count = len(documents.offsets) - 1
         size = int(documents.offsets[-1]) * self._growth + count + 1
         text = scratch("folded", size + PADDING, np.uint8)
@@ -75,7 +81,8 @@ class Folding:
             )
             new = set(pages.nonzero()[0].tolist()) - known
             if not new:
-                return Spans.of(text, starts, ends), bool(flags & _CUTS_WORD)
+                folded = Spans.of(text, starts, ends)
+                return Folded(folded, bool(flags & _CUTS_WORD), bool(flags & _MAY_COMPOSE))
             self._learn(new)
 
     def _normalize(self, text: str) -> str:
@@ -98,6 +105,7 @@ class Folding:
 
     def _flags(self, char: str) -> int:
         flags = _CUTS_WORD if is_mark(char) and " " in self._fold(char) else 0
+        flags |= _MAY_COMPOSE if may_compose(char) else 0
         # Python does not expose the two properties that decide a sigma, so watch it decide one.
         if f"aΣ{char}".lower()[1] == "σ":
             return flags | _CASED

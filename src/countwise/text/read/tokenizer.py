@@ -1,4 +1,4 @@
-"""Compiled steps from folded text to terms. `_reference` has the same in plain Python.
+"""Compiled steps from folded text to terms. `definitions` has them in plain Python.
 
 Words, characters and n-grams are all spans of one buffer, so no term is ever built as a string.
 """
@@ -26,7 +26,7 @@ class Groups(NamedTuple):
     bounds: Array
 
 
-class _Output(NamedTuple):
+class Output(NamedTuple):
     """Groups that a kernel is filling."""
 
     starts: Array
@@ -34,7 +34,7 @@ class _Output(NamedTuple):
     bounds: Array
 
     @classmethod
-    def reserve(cls, scratch: Scratch, name: str, n_spans: int, n_groups: int) -> "_Output":
+    def reserve(cls, scratch: Scratch, name: str, n_spans: int, n_groups: int) -> "Output":
         bounds = scratch(name + " bounds", n_groups + 1)
         bounds[0] = 0
         return cls(scratch(name + " starts", n_spans), scratch(name + " ends", n_spans), bounds)
@@ -47,13 +47,13 @@ class _Output(NamedTuple):
 def words(documents: Spans, drop_single_letters: bool, scratch: Scratch) -> Groups:
     """The runs between spaces in folded documents."""
     most = int(documents.ends[-1]) // 2 + 1 + _STRIDE
-    out = _Output.reserve(scratch, "word", most, documents.size)
+    out = Output.reserve(scratch, "word", most, documents.size)
     _find_words(documents, drop_single_letters, out)
     return out.over(documents.data)
 
 
 def without(stop_words: KeyTable, tokens: Groups, scratch: Scratch) -> Groups:
-    out = _Output.reserve(scratch, "kept", tokens.spans.size, len(tokens.bounds) - 1)
+    out = Output.reserve(scratch, "kept", tokens.spans.size, len(tokens.bounds) - 1)
     _keep_absent(tokens.spans, tokens.bounds, stop_words.find(tokens.spans, scratch), out)
     return out.over(tokens.spans.data)
 
@@ -77,7 +77,7 @@ def squeezed(documents: Spans, scratch: Scratch) -> Spans:
 
 
 def characters(strings: Spans, scratch: Scratch) -> Groups:
-    out = _Output.reserve(scratch, "char", int((strings.ends - strings.starts).sum()), strings.size)
+    out = Output.reserve(scratch, "char", int((strings.ends - strings.starts).sum()), strings.size)
     _split_characters(strings, out)
     return out.over(strings.data)
 
@@ -90,7 +90,7 @@ def ngrams(units: Groups, low: int, high: int, keep_short: bool, scratch: Scratc
     most = units.spans.size * max(high - low + 1, 1)
     if high - low > 8:  # that bound is too loose when few groups are long
         most = int((sizes * np.clip(sizes - low + 1, 1, high - low + 1)).sum())
-    out = _Output.reserve(scratch, "gram", most, len(sizes))
+    out = Output.reserve(scratch, "gram", most, len(sizes))
     _slide_windows(units.spans, units.bounds, low, high, keep_short, out)
     return out.over(units.spans.data)
 
@@ -114,7 +114,7 @@ def _list_bits(mask: int, base: int, out: Array, size: int) -> int:
 
 
 @step
-def _drop_single_letters(data: Array, first: int, last: int, out: _Output) -> int:
+def _drop_single_letters(data: Array, first: int, last: int, out: Output) -> int:
     kept = first
     for word in range(first, last):
         start, end = out.starts[at(word)], out.ends[at(word)]
@@ -125,7 +125,7 @@ def _drop_single_letters(data: Array, first: int, last: int, out: _Output) -> in
 
 
 @kernel
-def _find_words(documents: Spans, drop_single_letters: bool, out: _Output) -> None:
+def _find_words(documents: Spans, drop_single_letters: bool, out: Output) -> None:
     """Take the edges of words from masks of 64 bytes. The masks drop words of one byte too."""
     data, n_starts = documents.data, 0
     for document in range(len(documents.starts)):
@@ -149,7 +149,7 @@ def _find_words(documents: Spans, drop_single_letters: bool, out: _Output) -> No
 
 
 @kernel
-def _keep_absent(tokens: Spans, bounds: Array, ids: Array, out: _Output) -> None:
+def _keep_absent(tokens: Spans, bounds: Array, ids: Array, out: Output) -> None:
     kept = 0
     for group in range(len(bounds) - 1):
         for i in range(bounds[group], bounds[group + 1]):
@@ -186,7 +186,7 @@ def _squeeze(documents: Spans, whitespace: Array, text: Array, offsets: Array) -
 
 
 @kernel
-def _split_characters(strings: Spans, out: _Output) -> None:
+def _split_characters(strings: Spans, out: Output) -> None:
     found = 0
     for i in range(len(strings.starts)):
         for position in range(strings.starts[i], strings.ends[i]):
@@ -199,7 +199,7 @@ def _split_characters(strings: Spans, out: _Output) -> None:
 
 @kernel
 def _slide_windows(
-    units: Spans, bounds: Array, low: int, high: int, keep_short: bool, out: _Output
+    units: Spans, bounds: Array, low: int, high: int, keep_short: bool, out: Output
 ) -> None:
     found = 0
     for group in range(len(bounds) - 1):
