@@ -16,7 +16,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from countwise.cli.console import messages
-from countwise.files.options import FORMATS, OUTPUT_FORMATS
+from countwise.files.options import FORMATS, OUTPUT_FORMATS, QUOTES
 
 
 def output_flag(help: str) -> Any:
@@ -29,7 +29,9 @@ def factor_flag(help: str) -> Any:
 
 Data = Annotated[
     list[str],
-    Argument(metavar="DATA...", help="CSV, TSV, Parquet, JSON Lines or Excel files, or globs."),
+    Argument(
+        metavar="DATA...", help="CSV, TSV, Parquet, JSON or Excel files, folders, globs or -."
+    ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 NewModel = Annotated[Path, output_flag("The model file to write.")]
@@ -125,10 +127,16 @@ class ReadFlags:
     delimiter: str | None = flag(
         "The separator, such as ';' or tab. Default: from the header.", metavar="CHAR"
     )
+    quote: str | None = flag(
+        f"How cells are quoted: {', '.join(QUOTES)}. Default: from the file.", metavar="STYLE"
+    )
     decimal: str | None = flag("The decimal mark, '.' or ','. Default: '.'.", metavar="CHAR")
     header_row: int | None = flag(
         "The row of the column names, if not found by itself.", metavar="N"
     )
+    no_header: bool | None = flag("There is no header: number the columns from 1.", "--no-header")
+    names: str | None = flag("There is no header: these are the columns.", metavar="A,B")
+    total_row: str | None = flag("What to do with a last row such as Total.", metavar="skip|keep")
     sheet: str | None = flag("The sheet of a workbook, by name or number.", metavar="NAME")
     lowercase_labels: bool | None = flag("Read Yes and yes as one class.", "--lowercase-labels")
 

@@ -14,6 +14,7 @@ from countwise.cli.flags import OutputFlags
 from countwise.cli.inputs import Batch, Column
 from countwise.cli.label_numbers import numbering
 from countwise.cli.models import terms_of
+from countwise.files.options import NUMBERED_FORMATS
 from countwise.files.read.data_files import DataFiles
 from countwise.files.write.features import check_output, write_features
 from countwise.table import TableFeaturizer
@@ -36,7 +37,7 @@ class Output:
 
     def include_label(self, model: TableFeaturizer) -> None:
         """An svmlight file starts each row with its label."""
-        if self._format == "svmlight" and model.label is not None:
+        if self._format in NUMBERED_FORMATS and model.label is not None:
             self._label = model.label, "label"
 
     @property

@@ -1,27 +1,38 @@
 """How to read data files. Light enough for the command line to import at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-FORMATS = ("csv", "tsv", "parquet", "jsonl", "excel")
-OUTPUT_FORMATS = ("npz", "parquet", "csv", "svmlight")
+FORMATS = ("csv", "tsv", "parquet", "jsonl", "excel", "texts")
+QUOTES = ("double", "backslash", "none")
+OUTPUT_FORMATS = ("npz", "parquet", "csv", "svmlight", "libsvm")
+NUMBERED_FORMATS = ("svmlight", "libsvm")  # each row starts with its label, as a number
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """One field per command-line flag: `header_row` is `--header-row`."""
+    """One field per command-line flag: `header_row` is `--header-row`.
+
+    None leaves a choice to the file, which is refused if it could be read either way.
+    """
 
     format: str | None = None
     encoding: str = "utf-8"
     delimiter: str | None = None
-    decimal: str = "."
-    header_row: int = 1
+    quote: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None
+    no_header: bool = False
+    names: str | None = None
+    total_row: str | None = None
     sheet: str | None = None
     time_format: str | None = None
     lowercase_labels: bool = False
 
     def __post_init__(self) -> None:
-        if self.format is not None and self.format not in FORMATS:
-            raise ValueError(f"--format is {self.format!r}. Use one of {', '.join(FORMATS)}.")
+        _check_choice("--format", self.format, FORMATS)
+        _check_choice("--quote", self.quote, QUOTES)
+        _check_choice("--total-row", self.total_row, ("skip", "keep"))
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -35,7 +46,24 @@ class ReadOptions:
             raise ValueError(
                 f"--delimiter is {mark!r}. Use one ASCII character, such as ';', or the word tab."
             )
-        if self.decimal not in (".", ","):
+        if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal is {self.decimal!r}. Use '.' or ','.")
-        if self.header_row < 1:
+        if self.header_row is not None and self.header_row < 1:
             raise ValueError(f"--header-row is {self.header_row}, but the first row is row 1.")
+        if self.header_row is not None and self.no_header:
+            raise ValueError("--header-row and --no-header contradict each other. Pass one.")
+        if self.names is not None and not any(self.column_names):
+            raise ValueError("--names has no name. List the columns in order, as in label,text.")
+
+    @property
+    def column_names(self) -> list[str]:
+        return [] if self.names is None else [name.strip() for name in self.names.split(",")]
+
+    @property
+    def decimal_mark(self) -> str:
+        return self.decimal or "."
+
+
+def _check_choice(flag: str, value: str | None, choices: Sequence[str]) -> None:
+    if value is not None and value not in choices:
+        raise ValueError(f"{flag} is {value!r}. Use one of {', '.join(choices)}.")

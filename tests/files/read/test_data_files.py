@@ -31,10 +31,8 @@ def test_brackets_in_a_file_name(save, read):
 def test_paths_that_cannot_be_read(save, read, tmp_path):
     with pytest.raises(FileNotFoundError, match="nothing"):
         read(tmp_path / "nothing*.csv", A)
-    with pytest.raises(ValueError, match="is a folder"):
+    with pytest.raises(ValueError, match="holds no data files"):
         read(tmp_path, A)
-    with pytest.raises(ValueError, match="is a stream"):
-        read("-", A)
     with pytest.raises(ValueError, match="--format"):
         read(save("a\n1\n", "export"), A)
     assert read(tmp_path / "export", A, format="csv") == [["1"]]
@@ -61,7 +59,15 @@ def test_a_column_in_two_roles(save):
 
 @pytest.mark.parametrize(
     "option",
-    [{"format": "xml"}, {"encoding": "ansi-ish"}, {"delimiter": "::"}, {"header_row": 0}],
+    [
+        {"format": "xml"},
+        {"encoding": "ansi-ish"},
+        {"delimiter": "::"},
+        {"header_row": 0},
+        {"quote": "'"},
+        {"names": " ,"},
+        {"total_row": "drop"},
+    ],
 )
 def test_a_bad_option_names_its_flag(option):
     with pytest.raises(ValueError, match="--" + next(iter(option)).replace("_", "-")):

@@ -156,9 +156,10 @@ def test_reads_what_the_csv_module_writes(save, read, delimiter):
         assert read(path, {"b": "text", "c": "text"}) == expected
 
 
-def test_a_row_of_sums_is_read_and_pointed_out(save, read):
-    assert read(save('a,b\nx,1\n"Total:",1\n,\n\n'), {"b": "key"}) == [["1", "1"]]
-    assert "last row starts with 'Total'" in read.notes
+@pytest.mark.parametrize("start", ["", '"a",', "a,b\n"])
+def test_a_row_of_very_many_cells_is_not_split_up(save, read, start):
+    with pytest.raises(ValueError, match="over 40,000"):
+        read(save(start + "," * 1_000_000), AB)
 
 
 @pytest.mark.parametrize("at", [0, 20, 39])

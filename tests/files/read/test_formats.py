@@ -1,13 +1,17 @@
-"""JSON Lines, Parquet and workbooks."""
+"""JSON and Parquet."""
 
 import gzip
-import sys
+import json
 from datetime import date, datetime
 
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+from countwise.files.options import ReadOptions
+from countwise.files.read import lines as _lines
+from countwise.files.read import parquet as _parquet
+from countwise.files.read.stored_file import StoredFile
 
 pytestmark = pytest.mark.usefixtures("any_batch_size")
 
@@ -51,6 +55,29 @@ def test_json_faults_are_named(save, read, line, message):
         read(save('{"a": 1, "b": "x"}\n' + line, "x.jsonl"), AB)
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array(save, read, monkeypatch, indent):
+    monkeypatch.setattr(_lines, "MAX_ROW_BYTES", 100)  # the limit is for an object, not the line
+    records = [{"a": 7, "b": 'é ], {"'}, {"a": "007"}, {"b": None, "a": 1.5}] * 10
+    path = save("\ufeff\n" + json.dumps(records, indent=indent), "x.json")
+    assert read(path, AB) == [["7", "007", "1.5"] * 10, ['é ], {"', None, None] * 10]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[]", "is empty"),
+        ('[{"a": 1}, {"a": 2', "object 2: this is not JSON"),
+        ('[{"a": 1}', "object 2: .*Expecting ','"),
+        ('[{"a": 1}, 5]', "object 2: this is not a JSON object"),
+        ('[{"a": 1}]\n[{"a": 2}]', "more after the array"),
+    ],
+)
+def test_faults_of_a_json_array_are_named(save, read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(save(text, "x.json"), {"a": "key"})
+
+
 @pytest.fixture
 def parquet(tmp_path):
     def parquet(**columns):
@@ -92,63 +119,14 @@ def test_parquet_faults_are_named(parquet, save, read):
         read(save(parquet(a=[1]).read_bytes()[:-9], "cut.parquet"), AB)
 
 
-@pytest.fixture
-def workbook(tmp_path):
-    def workbook(**sheets):
-        book = openpyxl.Workbook()
-        book.remove(book.active)
-        for name, rows in sheets.items():
-            sheet = book.create_sheet(name)
-            for row in rows:
-                sheet.append(row)
-        book.save(tmp_path / "x.xlsx")
-        return tmp_path / "x.xlsx"
-
-    return workbook
-
-
-def test_workbook_cells(workbook, read):
-    moment = datetime(2024, 1, 2, 3, 4)
-    rows = [["a", "t"], [7, moment], ["007", moment.date()], [1.5, "2 Jan 2024"], [True, moment]]
-    midnight = datetime(2024, 1, 2)
-    assert read(workbook(data=rows), {"a": "key", "t": "time"}) == [
-        ["7", "007", "1.5", "true"],
-        [moment, midnight, midnight, moment],
-    ]
-
-
-def test_a_table_anywhere_in_a_workbook(workbook, read):
-    rows = [[], [None, "Sales"], [], [None, " A", "B"], [None, 1, "x"], [], [None, 2]]
-    path = workbook(blank=[], cover=[["Read me"]], data=rows)
-    assert read(path, AB) == [["1", "2"], ["x", None]]
-    for note in ("took row 4", "sheet 'data'", "1 empty row"):
-        assert note in read.notes
-    with pytest.raises(ValueError, match="row 7, column 'B'"):
-        read(path, {"b": "label"})
-
-
-def test_two_sheets_that_fit_need_the_flag(workbook, read):
-    path = workbook(May=[["a", "b"], [1, "x"]], June=[["a", "b"], [2, "y"]])
-    with pytest.raises(ValueError, match=r"'May', 'June'.*--sheet"):
-        read(path, AB)
-    assert read(path, AB, sheet="june") == read(path, AB, sheet="2") == [["2"], ["y"]]
-    with pytest.raises(ValueError, match="no sheet 'July'"):
-        read(path, AB, sheet="July")
-
-
-def test_workbook_faults_are_named(workbook, save, read, monkeypatch):
-    with pytest.raises(ValueError, match=r"cannot be read as a workbook.*--format"):
-        read(save("a,b\n1,2\n", "renamed.xls"), AB)
-    monkeypatch.setitem(sys.modules, "python_calamine", None)
-    with pytest.raises(ValueError, match=r"countwise\[excel\]"):
-        read(workbook(data=[["a", "b"]]), AB)
-
-
-def test_a_merged_cell_belongs_to_each_of_its_rows(workbook, read):
-    rows = [[], ["a", "b"], ["north", "x"], [None, "y"], [None, "z"], ["Total", "3"]]
-    path = workbook(data=[[None, *row] for row in rows])
-    book = openpyxl.load_workbook(path)
-    book.active.merge_cells("B3:B4")
-    book.save(path)
-    assert read(path, AB)[0] == ["north", "north", None, "Total"]
-    assert "last row starts with 'Total'" in read.notes
+@pytest.mark.parametrize("encoding", [None, "DELTA_BYTE_ARRAY"])
+def test_repeated_texts_come_in_batches_of_the_usual_size(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr(_parquet, "BATCH_BYTES", 100_000)
+    texts = ["x" * 1000] * 1000 if encoding else ["short"] * 50 + ["x" * 1000, "y" * 1000] * 500
+    path = tmp_path / "x.parquet"
+    options = {"use_dictionary": False, "column_encoding": encoding} if encoding else {}
+    pq.write_table(pa.table({"b": texts}), path, **options)
+    source = _parquet.Parquet(StoredFile.at(path, None), ReadOptions(), ["b"])
+    columns = [piece.columns[0] for piece in source.pieces([0])]
+    assert pa.chunked_array(columns).to_pylist() == texts
+    assert max(column.nbytes for column in columns) < 110_000

@@ -26,11 +26,36 @@ def test_ids_are_trimmed_and_text_is_not(column):
     assert column("text", [" 007 "]) == [" 007 "]
 
 
-def test_decimal_commas_in_keys(column, read):
+def test_decimal_commas_in_keys(column):
     assert column("key", ["a,b", "2", "1,5"], decimal=",") == ["a,b", "2", "1.5"]
-    assert not read.notes
-    assert column("key", ["a,b", "2", "1,5"]) == ["a,b", "2", "1,5"]
-    assert read.notes.count("--decimal ','") == 1
+    assert column("key", ["1,5", "2"], decimal=".") == ["1,5", "2"]
+    with pytest.raises(ValueError, match=r"row 2.*--decimal ','.*--decimal '\.'"):
+        column("key", ["1,5", "2"])
+    assert column("key", ["1,5", "a,b", "c"]) == ["1,5", "a,b", "c"]
+
+
+@pytest.mark.parametrize("gap", ["NaN", "NA", "NULL", "#N/A", "nan", "None", "n/a", r"\N", "?"])
+@pytest.mark.parametrize("others", [["0", "1"], ["True", "False"], ["yes", "no"]])
+def test_a_missing_label_by_any_name_is_refused(column, gap, others):
+    with pytest.raises(ValueError, match=r"row 4.*the label is missing"):
+        column("label", [*others, gap])
+    with pytest.raises(ValueError, match=r"row 2.*the label is missing"):
+        column("label", [gap, gap, *others])
+    with pytest.raises(ValueError, match="the label is missing"):
+        column("label", [gap], known_labels=[0, 1])
+
+
+def test_na_is_a_class_among_words_or_once_declared(column):
+    assert column("label", ["NA", "NA", "EU", "None"]) == ["NA", "NA", "EU", "None"]
+    assert column("label", ["0", "NA"], known_labels=["0", "1", "NA"]) == ["0", "NA"]
+    with pytest.raises(ValueError, match="the label is missing"):
+        column("label", ["EU", "#N/A"])
+
+
+def test_labels_in_scientific_notation(column):
+    cells = ["1E+00", "0.000000000000000000e+00", "-1e+00", "2.5E-01", "1E5"]
+    assert column("label", cells) == ["1", "0", "-1", "0.25", "1E5"]
+    assert column("label", ["1E+00"], known_labels=["1E+00"]) == ["1E+00"]
 
 
 def test_labels_that_differ_in_case(column):

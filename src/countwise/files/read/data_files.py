@@ -1,10 +1,8 @@
 """Reading named columns from data files, in batches."""
 
 import copy
-import errno
-import glob
 import hashlib
-import os
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from pathlib import Path
@@ -15,16 +13,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countwise.columns.frames import is_text
-from countwise.files.options import FORMATS, ReadOptions
+from countwise.files.options import ReadOptions
 from countwise.files.read import source as _source
-from countwise.files.read.delimited import Delimited, TabDelimited, Verbatim
+from countwise.files.read.delimited import Delimited, Verbatim
+from countwise.files.read.header import folded
 from countwise.files.read.json_lines import JsonLines
-from countwise.files.read.lines import is_gzip, unpacked
+from countwise.files.read.labels import Labels
 from countwise.files.read.parquet import Parquet
-from countwise.files.read.source import Cells, Piece, Source
+from countwise.files.read.partitioned import Partitioned
+from countwise.files.read.patterns import expand
+from countwise.files.read.source import Cells, Piece, Source, contents_of
+from countwise.files.read.stored_file import StoredFile
+from countwise.files.read.text_folder import TextFolder
 from countwise.files.read.times import Times
 from countwise.files.read.values import (
-    Labels,
     to_exact_keys,
     to_ids,
     to_keys,
@@ -32,28 +34,22 @@ from countwise.files.read.values import (
     to_text,
     to_weights,
 )
-from countwise.files.read.workbook import Workbook
+from countwise.files.read.workbooks.workbook import Workbook
 
 Role = Literal["text", "key", "exact key", "label", "number", "weight", "time", "id", "verbatim"]
 
 _READERS: dict[str, type[Source]] = {
     "csv": Delimited,
-    "tsv": TabDelimited,
+    "tsv": Delimited,
     "parquet": Parquet,
     "jsonl": JsonLines,
     "excel": Workbook,
-}
-_SUFFIXES = {
-    **dict.fromkeys((".csv", ".txt"), "csv"),
-    **dict.fromkeys((".tsv", ".tab"), "tsv"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+    "texts": TextFolder,
 }
 
 
 class DataFiles:
-    """Files, given as paths or globs, that are read as one table.
+    """Files, given as paths, globs, folders or `-`, that are read as one table.
 
     Each file may have its own format and order of columns. `notes` collects what the user should
     hear, such as rows that were skipped; it is complete once the batches have been read.
@@ -62,16 +58,16 @@ class DataFiles:
     def __init__(self, patterns: Sequence[str], options: ReadOptions) -> None:
         self.options = options
         self.notes: list[str] = []
-        files: dict[Path, Path] = {}
-        for path in (path for pattern in patterns for path in _expand(pattern)):
-            if files.setdefault(path.resolve(), path) is not path:
-                self._note(f"{path} is named more than once and was read once.")
+        files: dict[Path, StoredFile] = {}
+        for file in (file for pattern in patterns for file in expand(pattern, options.format)):
+            if files.setdefault(file.path.resolve(), file) is not file:
+                self._note(f"{file.path} is named more than once and was read once.")
         if not files:
             raise ValueError("Name at least one data file.")
-        self.paths = list(files.values())
-        self._readers = {path: _reader(path, options) for path in self.paths}
+        self._files = {file.path: file for file in files.values()}
+        self.paths = list(self._files)
         self._sources: dict[tuple[Path, frozenset[str], bool], Source] = {}
-        self._digests: dict[tuple[Path, str], str] = {}
+        self._digests: dict[Path | Source, str] = {}
         self.rows_read: dict[Path, int] = {}  # by the latest reading of each file
         self._wanted: frozenset[str] = frozenset()
 
@@ -96,15 +92,16 @@ class DataFiles:
 
         The columns that were last asked for choose the sheet of a workbook.
         """
-        part = self._open(path).part if self._readers[path] is Workbook else ""
-        if (path, part) not in self._digests:
+        file = self._files[path]
+        table = self._open(path) if file.format in ("excel", "texts") else path
+        if table not in self._digests:
             digest = hashlib.sha256()
-            with unpacked(path) as file:
-                while block := file.read(1 << 20):
-                    digest.update(block)
-            digest.update(part.encode())
-            self._digests[path, part] = f"sha256:{digest.hexdigest()}"
-        return self._digests[path, part]
+            for block in table.contents() if isinstance(table, Source) else contents_of(file):
+                digest.update(block)
+            if file.partitions:
+                digest.update(json.dumps(file.partitions, sort_keys=True).encode())
+            self._digests[table] = f"sha256:{digest.hexdigest()}"
+        return self._digests[table]
 
     def real_names(self, names: Sequence[str]) -> list[str]:
         """The names as the first file spells them."""
@@ -117,7 +114,7 @@ class DataFiles:
             raise
 
     def is_parquet(self, path: Path) -> bool:
-        return self._readers[path] is Parquet
+        return self._files[path].format == "parquet"
 
     def rows_hint(self) -> int | None:
         """About how many rows the files hold, or None if only reading them can tell."""
@@ -165,7 +162,7 @@ class DataFiles:
                 at: Cells(column, source.names[at], source, piece.rows)
                 for at, column in zip(distinct, piece.columns, strict=True)
             }
-            if isinstance(source, Delimited | Workbook):
+            if source.is_sheet:
                 _refuse_second_header(list(cells.values()))
             yield [convert(cells[at]) for at, convert in zip(positions, converters, strict=True)]
         self._note(*source.notes)
@@ -177,48 +174,17 @@ class DataFiles:
     def _open(self, path: Path, verbatim: bool = False) -> Source:
         key = (path, self._wanted, verbatim)
         if key not in self._sources:
-            reader = self._readers[path]
-            reader = Verbatim if verbatim and issubclass(reader, Delimited) else reader
-            self._sources[key] = reader(path, self.options, sorted(self._wanted))
+            file = self._files[path]
+            reader = _READERS[file.format]
+            reader = Verbatim if verbatim and reader is Delimited else reader
+            in_path = set(map(folded, file.partitions))
+            wanted = sorted(name for name in self._wanted if folded(name) not in in_path)
+            source = reader(file, self.options, wanted)
+            self._sources[key] = Partitioned(source) if in_path else source
         return self._sources[key]
 
     def _note(self, *notes: str) -> None:
         self.notes.extend([note for note in dict.fromkeys(notes) if note not in self.notes])
-
-
-def _expand(pattern: str) -> list[Path]:
-    path = Path(os.path.expanduser(pattern))  # noqa: PTH111 (Path's own fails on "~$a.xlsx")
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder. Name the files in it, as in '{path / '*.csv'}'.")
-    if path.is_file():
-        if _is_lock(path):
-            raise ValueError(f"{path} is Excel's lock file. Close the workbook, or quote the glob.")
-        return [path]
-    if path.exists() or pattern == "-":
-        raise ValueError(f"{path} is a stream, which can be read only once. Save it to a file.")
-    matches = map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    files = [match for match in matches if match.is_file() and not _is_lock(match)]
-    if not files:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), pattern)
-    return files
-
-
-def _is_lock(path: Path) -> bool:
-    """While Excel has a workbook open, it keeps a lock file beside it."""
-    return path.name.startswith("~$")
-
-
-def _reader(path: Path, options: ReadOptions) -> type[Source]:
-    suffix = (path.with_suffix("") if is_gzip(path) else path).suffix
-    name = options.format or _SUFFIXES.get(suffix.lower())
-    if name is None:
-        raise ValueError(
-            f"The name of {path} does not tell its format. "
-            f"Pass --format with one of {', '.join(FORMATS)}."
-        )
-    if is_gzip(path) and name in ("parquet", "excel"):
-        raise ValueError(f"{path}: only CSV, TSV and JSON Lines are read from gzip. Unpack it.")
-    return _READERS[name]
 
 
 def _converter(

@@ -4,11 +4,8 @@ Arrow parses each block that is regular. It reads past a stray quote without com
 rows, and cannot say where a fault is, so any other block goes through `Dialect.records`.
 """
 
-import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,146 +14,85 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from countwise.files.options import ReadOptions
-from countwise.files.read import lines as _lines
-from countwise.files.read.header import SEARCHED_ROWS, accept, find_header
+from countwise.files.read import lines, quoting
+from countwise.files.read.dialect import QUOTED_EMPTY, Dialect, QuoteError
+from countwise.files.read.header import MAX_CELLS, accept, usual_width
+from countwise.files.read.layout import find_layout
 from countwise.files.read.source import Piece, Source, piece_of
+from countwise.files.read.stored_file import StoredFile
+from countwise.files.read.totals import without_sums
 
-_QUOTE_ADVICE = 'Put the whole cell in quotes, and write each quote inside it twice ("").'
-_UNQUOTED_LINE = re.compile(r'(?=([^"\r\n]*))\1(?:\r\n?|\n)')
-
-
-class _QuotedEmpty(str):
-    """The cell `""`, which only a verbatim reading tells from an empty one."""
-
-    __slots__ = ()
-
-
-QUOTED_EMPTY = _QuotedEmpty()
-
-
-class QuoteError(Exception):
-    """A quoted cell goes on after its closing quote."""
-
-
-class Dialect:
-    """The syntax of records with one delimiter."""
-
-    def __init__(self, delimiter: str) -> None:
-        self.delimiter = delimiter
-        ends = f"\\x{ord(delimiter):02x}\\r\\n"
-        pad = "" if delimiter == " " else " *"
-        inside = '[^"]*(?:""[^"]*)*'
-        quotation = f'{pad}"[^"{ends}]*(?:""[^"{ends}]*)*"(?!")'  # as in: "Jaws" was fine
-        plain = f'(?:{quotation}|(?!{pad}"))[^{ends}]*'
-        quoted = f'{pad}"(?=({inside}))\\1'  # a lookahead is never backtracked into
-        self._cell = re.compile(f'(?:{quoted}"{pad}|({plain}))(\\r\\n|[{ends}])')
-        self._unclosed = re.compile(f"{quoted}\\Z")
-        self._regular = f'^(?:(?:"{inside}"|{pad}(?:[^ "{ends}][^{ends}]*)?)[{ends}])*$'
-
-    def records(self, text: str) -> Iterator[tuple[list[str], int]]:
-        """Yield the cells and the end of each record, up to one that the text leaves open."""
-        at = 0
-        while at < len(text):
-            if line := _UNQUOTED_LINE.match(text, at):
-                at = line.end()
-                yield line[1].split(self.delimiter), at
-                continue
-            cells, mark = [], self.delimiter
-            while mark == self.delimiter:
-                match = self._cell.match(text, at)
-                if match is None:
-                    if self._unclosed.match(text, at):
-                        return
-                    raise QuoteError
-                quoted, plain, mark = match.groups()
-                cells.append(plain if quoted is None else quoted.replace('""', '"') or QUOTED_EMPTY)
-                at = match.end()
-            yield cells, at
-
-    def first_records(self, text: str, count: int) -> list[list[str]]:
-        rows = []
-        with suppress(QuoteError):  # reported, with its row, once the file is read
-            for cells, _ in islice(self.records(text), count):
-                rows.append(cells)
-        return rows
-
-    def regular_part(self, text: str) -> bytes:
-        """Most of the text, cut between records, if Arrow reads its quotes as `records` does."""
-        data = text.encode()
-        if b'"' not in data:
-            return data
-        end, quotes = len(data), data.count(b'"')
-        while quotes % 2:
-            before = data.rfind(b"\n", 0, data.rfind(b'"', 0, end)) + 1
-            end, quotes = before, quotes - data.count(b'"', before, end)
-        for part in (data[:end], data) if len(data) // 2 < end < len(data) else (data,):
-            if pc.match_substring_regex(pa.scalar(part), self._regular).as_py():
-                return part
-        return b""
+_QUOTE_ADVICE = (
+    'Put the whole cell in quotes, and write each quote inside it twice (""). If quotes are plain '
+    'characters in this file, pass --quote none; if it writes \\", pass --quote backslash.'
+)
 
 
 class Delimited(Source):
     """Rows are numbered as a spreadsheet shows them: a quoted line break starts no new row."""
 
-    usual = ",\t;|"
+    is_sheet = True
     verbatim = False
-    header_advice = " If the header was misread, pass --delimiter or --header-row."
 
-    def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
-        super().__init__(path, options, wanted)
-        text = _lines.sample(path, options.encoding, self.verbatim)
-        readings = []
-        for delimiter in options.delimiter or self.usual:
-            dialect = Dialect(delimiter)
-            rows = dialect.first_records(text, options.header_row + SEARCHED_ROWS)
-            if header := find_header(rows, wanted, options.header_row):
-                readings.append((header, dialect, rows))
-        if not readings and '"' in text.partition("\n")[0] and options.header_row == 1:
-            raise ValueError(f"{path}, row 1: the quotes do not pair up. {_QUOTE_ADVICE}")
-        best, self._dialect, rows = max(
-            readings,
-            key=lambda reading: (*reading[0].score, -reading[0].row, len(reading[0].names)),
-            default=(None, dialect, []),
-        )
-        header = accept(best, path, options.header_row, self.notes)
-        self.names, self._header_row = header.names, header.row
-        if self.verbatim:
-            self.names = rows[header.row - 1]
+    def __init__(self, file: StoredFile, options: ReadOptions, wanted: Sequence[str]) -> None:
+        super().__init__(file, options, wanted)
+        text = lines.sample(file, options.encoding, self.verbatim)
+        layout = find_layout(text, file, wanted, options)
+        if layout is None and '"' in text.partition("\n")[0] and not options.header_row:
+            raise self._error(1, f"the quotes do not pair up. {_QUOTE_ADVICE}")
+        header = accept(layout.header if layout else None, self.path, wanted, options, self.notes)
+        assert layout is not None
+        self.names, self._header_row, self._dialect = header.names, header.row, layout.dialect
+        self.advice = header.advice("--delimiter or --header-row")
+        self._first_rows = layout.rows[header.row :]
+        if self.verbatim and header.row and not options.names:
+            self.names = layout.rows[header.row - 1]
         self._named = max(i for i, name in enumerate(self.names) if name) + 1
         # Empty trailing columns may be in the header, in the rows or in both. One row that is
         # longer than the others is not that, but a delimiter that should have been quoted.
-        widths = [len(row) for row in rows[header.row :] if "".join(row).strip()]
-        self._width = max(self._named, max(widths, key=widths.count, default=0))
+        self._width = max(self._named, usual_width(self._first_rows))
+        self._widths = {self._width, self._named, len(self.names)}
+        self._quote_is_known = self.verbatim or options.quote is not None
 
     def rows_hint(self) -> int | None:
-        text = _lines.sample(self.path, self.options.encoding)
+        text = lines.sample(self.file, self.options.encoding)
         rows = self._dialect.first_records(text, len(text))
-        return _lines.scaled_to_file(max(0, len(rows) - self._header_row), self.path)
+        return lines.scaled_to_file(max(0, len(rows) - self._header_row), self.file)
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
-        text, done, last_line = "", 0, ""
-        encoding = self.options.encoding
-        for block in _lines.blocks(self.path, encoding, _lines.BLOCK_BYTES, self.verbatim):
+        text, done = "", 0
+        blocks = lines.blocks(self.file, self.options.encoding, lines.BLOCK_BYTES, self.verbatim)
+        if not self.verbatim:
+            blocks = without_sums(blocks, self._dialect, self._first_rows, self)
+        for block in blocks:
+            if not self._quote_is_known and '"' in block:
+                mark = self._dialect.delimiter
+                quote = quoting.style_of(self, mark, self._widths, self._header_row)
+                self._dialect, self._quote_is_known = Dialect(mark, quote), True
             still_open = bool(text) and '"' not in block
             text += block
-            last_line = block[-1000:].rstrip(f"{self._dialect.delimiter} \n") or last_line
             if done < self._header_row:
-                used = 0
-                for _, end in islice(self._dialect.records(text), self._header_row - done):
-                    used, done = end, done + 1
-                text = text[used:]
+                text, done = self._past_header(text, done)
             while text and done >= self._header_row and not still_open:
                 parsed = self._by_arrow(text, positions, done)
                 piece, text = parsed or self._by_record(text, positions, done)
                 still_open = not parsed  # what `_by_record` leaves over is inside a quote
                 done += len(piece.rows) + piece.empty_rows
                 yield piece
-            if len(text) > _lines.MAX_ROW_BYTES:
-                limit = f"within the limit of {_lines.MAX_ROW_BYTES >> 20} MB a row"
+            if len(text) > lines.MAX_ROW_BYTES:
+                limit = f"within the limit of {lines.MAX_ROW_BYTES >> 20} MB a row"
                 raise self._error(done + 1, f"a quote is not closed {limit}. {_QUOTE_ADVICE}")
         if text:
             raise self._error(done + 1, f"a quote is never closed. {_QUOTE_ADVICE}")
-        self._note_total(last_line.rpartition("\n")[2].split(self._dialect.delimiter))
+
+    def _past_header(self, text: str, done: int) -> tuple[str, int]:
+        used = 0
+        try:
+            for _, end in islice(self._dialect.records(text), self._header_row - done):
+                used, done = end, done + 1
+        except QuoteError:
+            raise self._error(done + 1, f"the quotes do not pair up. {_QUOTE_ADVICE}") from None
+        return text[used:], done
 
     def _by_arrow(self, text: str, positions: Sequence[int], done: int) -> tuple[Piece, str] | None:
         data = self._dialect.regular_part(text)
@@ -188,7 +124,10 @@ class Delimited(Source):
                 use_threads=False,
             ),
             csv.ParseOptions(
-                delimiter=self._dialect.delimiter, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=self._dialect.delimiter,
+                quote_char=self._dialect.quote != "none" and '"',
+                newlines_in_values=True,
+                ignore_empty_lines=False,
             ),
             csv.ConvertOptions(
                 include_columns=names,
@@ -226,8 +165,7 @@ class Delimited(Source):
         return piece, text[start:]
 
     def _check_width(self, cells: list[str], number: int) -> None:
-        usual = len(cells) in (self._width, self._named, len(self.names))
-        if usual and not "".join(cells[len(self.names) :]).strip():
+        if len(cells) in self._widths and not "".join(cells[len(self.names) :]).strip():
             return
         mark = self._dialect.delimiter
         cause = (
@@ -235,19 +173,16 @@ class Delimited(Source):
             if len(cells) > len(self.names)
             else "The row is cut short, or a cell with a line break is not in quotes."
         )
+        found = f"over {MAX_CELLS:,}" if len(cells) > MAX_CELLS else len(cells)
+        usual = "the header has" if self._header_row else "the table has"
         raise self._error(
             number,
-            f"the header has {len(self.names)} cells and this row has {len(cells)}. {cause} "
-            f"If the separator is not {mark!r} or the header is not row {self._header_row}, "
-            "pass --delimiter or --header-row.",
+            f"{usual} {len(self.names)} cells and this row has {found}. {cause} If the separator "
+            f"is not {mark!r} or the header was misread, pass --delimiter or --header-row.",
         )
 
     def _error(self, row: int, problem: str) -> ValueError:
         return ValueError(f"{self.path}, row {row}: {problem}")
-
-
-class TabDelimited(Delimited):
-    usual = "\t,;|"
 
 
 class Verbatim(Delimited):

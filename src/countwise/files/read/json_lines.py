@@ -1,29 +1,35 @@
-"""JSON Lines. Numbers keep their spelling, so a field may be a number here and a string there."""
+"""JSON Lines, or one array of objects.
+
+Numbers keep their spelling, so a field may be a number here and a string there.
+"""
 
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from countwise.files.options import ReadOptions
 from countwise.files.read import lines as _lines
 from countwise.files.read.header import MAX_COLUMNS, folded
+from countwise.files.read.json_array import JsonArray
 from countwise.files.read.source import Piece, Source, piece_of
+from countwise.files.read.stored_file import StoredFile
 
 _SAMPLE_RECORDS = 1000
+_BLANK = object()
 
 
 class JsonLines(Source):
-    unit = "line"
-
-    def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
-        super().__init__(path, options, wanted)
-        self._decode = json.JSONDecoder(
+    def __init__(self, file: StoredFile, options: ReadOptions, wanted: Sequence[str]) -> None:
+        super().__init__(file, options, wanted)
+        self._decoder = json.JSONDecoder(
             parse_int=str,
-            parse_float=str if options.decimal == "." else lambda text: text.replace(".", ","),
+            parse_float=(lambda text: text.replace(".", ",")) if options.decimal == "," else str,
             parse_constant=lambda text: None if text == "NaN" else text,
-        ).decode
+        )
+        with _lines.opened(file, options.encoding) as stream:
+            self._is_array = stream.read(4096).lstrip("\ufeff \t\n").startswith("[")
+        self.unit = "object" if self._is_array else "line"
         # Records may leave a field out, so the search goes on until every wanted one has appeared.
         needed = set(map(folded, wanted))
         seen: set[str] = set()
@@ -36,16 +42,18 @@ class JsonLines(Source):
                 self._spellings.update(dict.fromkeys(new))
                 seen.update(counts)
             if len(self._spellings) > MAX_COLUMNS:
-                raise ValueError(f"{path} has more fields than the limit of {MAX_COLUMNS:,}.")
+                raise ValueError(f"{self.path} has more fields than the limit of {MAX_COLUMNS:,}.")
             if number >= _SAMPLE_RECORDS and needed <= seen:
                 break
         self.names = list(self._spellings)
         if not self.names:
-            raise ValueError(f"{path} is empty: it needs one JSON object on each line.")
+            raise ValueError(f"{self.path} is empty: it has no JSON object with a field.")
 
     def rows_hint(self) -> int | None:
-        lines = _lines.sample(self.path, self.options.encoding).count("\n")
-        return _lines.scaled_to_file(lines, self.path)
+        if self._is_array:
+            return None
+        lines = _lines.sample(self.file, self.options.encoding).count("\n")
+        return _lines.scaled_to_file(lines, self.file)
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         names = [self.names[i] for i in positions]
@@ -88,28 +96,33 @@ class JsonLines(Source):
 
     def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
         number = 0
-        for block in _lines.blocks(self.path, self.options.encoding, _lines.SAMPLE_BYTES):
-            for line in block[:-1].split("\n"):
-                number += 1
-                if not line.strip():
-                    continue
-                try:
-                    record = self._decode(line)
-                except json.JSONDecodeError as error:
-                    problem = f"this is not JSON ({error.msg}, character {error.colno})"
-                    raise self._not_a_record(number, problem) from None
-                except RecursionError:
-                    raise self._error(number, "the JSON is nested too deeply.") from None
-                if not isinstance(record, dict):
+        try:
+            for number, record in enumerate(self._values(), 1):
+                if isinstance(record, dict):
+                    yield number, record
+                elif record is not _BLANK:
                     raise self._not_a_record(number, "this is not a JSON object")
-                yield number, record
+        except json.JSONDecodeError as error:
+            place = "" if self._is_array else f", character {error.colno}"
+            raise self._not_a_record(number + 1, f"this is not JSON ({error.msg}{place})") from None
+        except RecursionError:
+            raise self._error(number + 1, "the JSON is nested too deeply.") from None
+
+    def _values(self) -> Iterator[object]:
+        if self._is_array:
+            with _lines.opened(self.file, self.options.encoding) as stream:
+                yield from JsonArray(stream, self._decoder)
+            return
+        for block in _lines.blocks(self.file, self.options.encoding, _lines.SAMPLE_BYTES):
+            for line in block[:-1].split("\n"):
+                yield self._decoder.decode(line) if line.strip() else _BLANK
 
     def _not_a_record(self, number: int, problem: str) -> ValueError:
         return self._error(
             number,
-            f"{problem}. JSON Lines has one whole object on each line, with no array around "
-            "them. For another kind of file, pass --format or --encoding.",
+            f"{problem}. The file must have one whole object on each line, or be one array of "
+            "objects. For another kind of file, pass --format or --encoding.",
         )
 
-    def _error(self, line: int, problem: str) -> ValueError:
-        return ValueError(f"{self.path}, line {line}: {problem}")
+    def _error(self, number: int, problem: str) -> ValueError:
+        return ValueError(f"{self.path}, {self.unit} {number}: {problem}")

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from countwise.files.options import ReadOptions
-from countwise.files.read.header import position
+from countwise.files.read.header import position, shortened
+from countwise.files.read.packing import unpacked
+from countwise.files.read.stored_file import StoredFile
 
 BATCH_ROWS = 1 << 17
 BATCH_BYTES = 32 << 20
@@ -31,11 +32,12 @@ class Source(ABC):
 
     names: list[str]
     unit = "row"  # what `Piece.rows` counts
-    part = ""  # which table of the file is read, if it has several
-    header_advice = ""  # which flags help if the header was misread
+    advice = ""  # what may help if a column is not found
+    is_sheet = False  # whether it is rows of cells as people see them, the header among them
 
-    def __init__(self, path: Path, options: ReadOptions, wanted: Sequence[str]) -> None:
-        self.path = path
+    def __init__(self, file: StoredFile, options: ReadOptions, wanted: Sequence[str]) -> None:
+        self.file = file
+        self.path = file.path
         self.options = options
         self.notes: list[str] = []
 
@@ -48,19 +50,23 @@ class Source(ABC):
         """About how many rows there are, if that is cheap to tell."""
 
     def position(self, name: str) -> int:
-        return position(name, self.names, self.path, self.header_advice)
+        return position(name, self.names, self.path, self.advice)
 
     def type(self, position: int) -> pa.DataType:
         return pa.string()
 
-    def _note_total(self, last_row: Sequence[object]) -> None:
-        """A report may end in a row of sums, which only its author can tell from data."""
-        first = next(filter(None, (str(cell).strip('" :') for cell in last_row)), "")
-        if first.casefold() in ("total", "totals", "grand total", "sum"):
-            self.notes.append(
-                f"{self.path}: the last row starts with {first!r} and was read as data. "
-                "If it is a row of sums, delete it."
-            )
+    def check_codes(self, cells: "Cells") -> None:  # noqa: B027 (most formats lose nothing)
+        """Refuse keys or ids whose spelling the format may have lost."""
+
+    def contents(self) -> Iterator[bytes]:
+        """What a fingerprint is taken of."""
+        return contents_of(self.file)
+
+
+def contents_of(file: StoredFile) -> Iterator[bytes]:
+    with unpacked(file.location) as stream:
+        while block := stream.read(1 << 20):
+            yield block
 
 
 @dataclass
@@ -77,8 +83,7 @@ class Cells:
         return ValueError(f"{place}, column {self.name!r}: {problem}")
 
     def shown(self, index: int) -> str:
-        text = str(self.values[index].as_py())
-        return repr(text if len(text) <= 60 else text[:60] + "...")
+        return repr(shortened(str(self.values[index].as_py())))
 
 
 def first_true(mask: pa.Array) -> int | None:

@@ -1,7 +1,4 @@
-"""Turning a file's cells into text, keys, labels and numbers."""
-
-import unicodedata
-from collections.abc import Iterable
+"""Turning a file's cells into text, keys and numbers."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +21,11 @@ def to_text(cells: Cells) -> pa.Array:
 
 
 def to_keys(cells: Cells) -> pa.Array:
+    cells.source.check_codes(cells)
+    return to_values(cells)
+
+
+def to_values(cells: Cells) -> pa.Array:
     """Strings are trimmed, and missing if nothing is left. Other types stay as they are."""
     if pa.types.is_nested(cells.values.type):
         raise wrong_type(cells, "single values")
@@ -40,12 +42,24 @@ def to_keys(cells: Cells) -> pa.Array:
         return keys
     if cells.source.options.decimal == ",":
         return pc.replace_substring_regex(keys, _DECIMAL_COMMA, r"\1.\2")
-    if pc.match_substring_regex(keys, _DECIMAL_COMMA).true_count:
-        cells.source.notes.append(
-            f"{cells.source.path}: column {cells.name!r} has commas between digits, which were "
-            "kept as text. If they are decimal commas, pass --decimal ','."
-        )
+    if cells.source.options.decimal is None and cells.source.is_sheet:
+        _refuse_decimal_commas(cells, keys)
     return keys
+
+
+def _refuse_decimal_commas(cells: Cells, keys: pa.Array) -> None:
+    """In a column that is mostly numbers, `1,5` may be the key 1.5. Among texts it is a text."""
+    commas = pc.match_substring_regex(keys, _DECIMAL_COMMA)
+    index = first_true(commas)
+    if index is None:
+        return
+    numbers = commas.true_count + pc.match_substring_regex(keys, r"^[+-]?\d+$").true_count
+    if 2 * numbers > len(keys) - keys.null_count:
+        raise cells.error(
+            index,
+            f"{cells.shown(index)} may be a number with a decimal comma. Pass --decimal ',' if it "
+            "is, or --decimal '.' to keep it as it is written.",
+        )
 
 
 def to_exact_keys(cells: Cells) -> pa.Array:
@@ -64,6 +78,7 @@ def to_exact_keys(cells: Cells) -> pa.Array:
 
 def to_ids(cells: Cells) -> pa.Array:
     """Ids as strings, without the padding around them."""
+    cells.source.check_codes(cells)
     return trimmed(to_text(cells)).cast(pa.string())
 
 
@@ -85,48 +100,6 @@ def wrong_type(cells: Cells, expected: str) -> ValueError:
     return ValueError(
         f"{cells.source.path}: column {cells.name!r} holds {cells.values.type}, not {expected}."
     )
-
-
-class Labels:
-    """Reads labels, and remembers their spellings so that 'Yes' and 'yes' are not two classes."""
-
-    def __init__(self, known: Iterable[object]) -> None:
-        self._known = {label for label in known if isinstance(label, str)}
-        self._spellings = {_caseless(label): label for label in sorted(self._known)}
-
-    def __call__(self, cells: Cells) -> pa.Array:
-        labels = to_keys(cells)
-        require(cells, labels, "label")
-        if not is_text(labels.type):
-            return labels
-        encoded = labels.dictionary_encode()
-        distinct = encoded.dictionary.to_pylist()
-        spelled = [self._spelling(label, labels, cells) for label in distinct]
-        return labels if spelled == distinct else pa.array(spelled).take(encoded.indices)
-
-    def _spelling(self, label: str, labels: pa.Array, cells: Cells) -> str:
-        if label in self._known:
-            return label
-        if cells.source.options.lowercase_labels:
-            lower = unicodedata.normalize("NFC", label.lower())
-            return self._spellings.setdefault(_caseless(label), lower)
-        first = self._spellings.setdefault(_caseless(label), label)
-        if first != label:
-            how = "case" if _nfc(first) != _nfc(label) else "how their accents are stored"
-            raise cells.error(
-                pc.index(labels, label).as_py(),
-                f"the labels {label!r} and {first!r} differ only in {how}. "
-                "Pass --lowercase-labels to read them as one class.",
-            )
-        return label
-
-
-def _nfc(text: str) -> str:
-    return unicodedata.normalize("NFC", text)
-
-
-def _caseless(label: str) -> str:
-    return _nfc(label.casefold())
 
 
 def to_numbers(cells: Cells) -> pa.Array:
@@ -157,7 +130,7 @@ def to_weights(cells: Cells) -> pa.Array:
 
 
 def _parsed(cells: Cells, strings: pa.Array) -> pa.Array:
-    decimal = cells.source.options.decimal
+    decimal = cells.source.options.decimal_mark
     if decimal == ".":
         try:
             return strings.cast(pa.float64())

@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
-from scipy.sparse import csr_matrix
+
+from countwise.files.write.rows import Rows, flat
 
 MAX_INT32 = 2**31 - 1
 MAX_NAME_BYTES = 256 << 20
@@ -38,8 +39,8 @@ class _Spool:
             yield np.frombuffer(data, self.dtype)
 
 
-class _IdSpool:
-    """An id column on disk: integers if it has nothing else, and otherwise text."""
+class _TextSpool:
+    """A column on disk: integers if it has nothing else, and otherwise text."""
 
     def __init__(self, file: IO[bytes], name: str, kind: pa.DataType) -> None:
         self._file, self._name, self._kind = file, name, kind
@@ -53,7 +54,7 @@ class _IdSpool:
         self._longest = max(self._longest, pc.max(pc.utf8_length(text)).as_py() or 0)
         if self._longest > MAX_ID_LENGTH:
             raise ValueError(
-                f"The id column {self._name!r} has a value of {self._longest:,} characters, and "
+                f"The column {self._name!r} has a value of {self._longest:,} characters, and "
                 f"the limit in an npz file is {MAX_ID_LENGTH:,}. Use --output-format parquet."
             )
         self._writer.write_batch(pa.record_batch([text], [self._name]))
@@ -77,7 +78,7 @@ class _IdSpool:
 def write_npz(
     file: IO[bytes],
     names: Sequence[str],
-    batches: Iterable[tuple[csr_matrix, dict[str, pa.Array], object]],
+    batches: Iterable[Rows],
     scratch: Path | None,
 ) -> None:
     with ExitStack() as stack:
@@ -89,17 +90,27 @@ def write_npz(
         indices = _Spool(spare(), np.int32 if len(names) <= MAX_INT32 else np.int64)
         indptr = _Spool(spare(), np.int64)
         indptr.add(np.zeros(1))
-        ids: dict[str, _IdSpool] = {}
-        for matrix, columns, _ in batches:
+        copied: dict[str, _Spool | _TextSpool] = {}
+        for matrix, ids, _, labels, weights in batches:
             if indptr.length == 1:
                 data.dtype = matrix.dtype
             indptr.add(matrix.indptr[1:].astype(np.int64) + data.length)
             data.add(matrix.data)
             indices.add(matrix.indices)
-            for name, column in columns.items():
-                if name not in ids:
-                    ids[name] = _IdSpool(spare(), name, column.type)
-                ids[name].add(column)
+            columns = {f"id_{name}": (name, flat(name, column)) for name, column in ids.items()}
+            columns |= {"label": ("label", labels), "weight": ("weight", weights)}
+            for key, (name, column) in columns.items():
+                if column is None:
+                    continue
+                if key not in copied:
+                    kind = column.type
+                    numeric = pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+                    copied[key] = (
+                        _Spool(spare(), kind.to_pandas_dtype())
+                        if numeric and key in ("label", "weight")
+                        else _TextSpool(spare(), name, kind)
+                    )
+                copied[key].add(column)
 
         rows = indptr.length - 1
         index = np.int32 if max(rows, len(names), data.length) <= MAX_INT32 else np.int64
@@ -109,8 +120,8 @@ def write_npz(
         _add(archive, "data", data.dtype, (data.length,), data.chunks())
         _add(archive, "indices", index, (indices.length,), indices.chunks())
         _add(archive, "indptr", index, (indptr.length,), indptr.chunks())
-        for name, spool in ids.items():
-            _add(archive, f"id_{name}", spool.dtype, (rows,), spool.chunks())
+        for key, spool in copied.items():
+            _add(archive, key, spool.dtype, (rows,), spool.chunks())
         # NumPy pads every string to the longest, so one huge term would make the array huge.
         text = np.dtype(f"U{max(map(len, names), default=1)}")
         if text.itemsize * len(names) <= MAX_NAME_BYTES:

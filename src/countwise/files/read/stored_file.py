@@ -1,0 +1,74 @@
+"""One input: its name, where its bytes are, and what its name says about it."""
+
+import shutil
+import tempfile
+import weakref
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+from urllib.parse import unquote
+
+from countwise.core.atomic import naming
+from countwise.files.options import FORMATS
+from countwise.files.read.packing import inner_suffix, is_packed
+
+SUFFIXES = {
+    **dict.fromkeys((".csv", ".txt"), "csv"),
+    **dict.fromkeys((".tsv", ".tab"), "tsv"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+}
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(eq=False)
+class StoredFile:
+    path: Path  # as messages name it
+    location: Path  # the same, unless a stream was copied to disk
+    format: str
+    partitions: dict[str, str | None] = field(default_factory=dict)
+
+    @classmethod
+    def at(cls, path: Path, format: str | None) -> "StoredFile":
+        suffix = inner_suffix(path)
+        if suffix in (".tar", ".tgz"):
+            raise ValueError(f"{path} is a tar archive. Unpack it, and name the files to read.")
+        format = format or SUFFIXES.get(suffix)
+        if format is None:
+            raise ValueError(
+                f"The name of {path} does not tell its format. "
+                f"Pass --format with one of {', '.join(FORMATS)}."
+            )
+        if format == "texts":
+            raise ValueError(f"{path} is a file, and --format texts reads a folder.")
+        if is_packed(path) and format in ("parquet", "excel"):
+            raise ValueError(f"{path}: only CSV, TSV and JSON are read compressed. Unpack it.")
+        return cls(path, path, format, partitions_of(path.absolute()))
+
+    @classmethod
+    def copy_of(cls, stream: IO[bytes], path: Path, format: str | None) -> "StoredFile":
+        """A stream comes once, and files are read more often, so it is kept on disk meanwhile."""
+        folder = Path(tempfile.mkdtemp(prefix="countwise-"))
+        location = folder / ("input" + path.suffix * is_packed(path))
+        format = format or SUFFIXES.get(path.suffix.lower(), "csv")
+        file = cls(path, location, format)
+        weakref.finalize(file, shutil.rmtree, folder, ignore_errors=True)
+        with naming(location), location.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        return file
+
+
+def partitions_of(path: Path) -> dict[str, str | None]:
+    """The columns that the folders just above a file stand for.
+
+    >>> partitions_of(Path("orders/year=2024/shop=a%2Fb/part-0.parquet"))
+    {'year': '2024', 'shop': 'a/b'}
+    """
+    columns: dict[str, str | None] = {}
+    for folder in path.parents:
+        name, equals, value = folder.name.partition("=")
+        if not (name and equals):
+            break
+        columns = {unquote(name): None if value == _NO_PARTITION else unquote(value)} | columns
+    return columns
