@@ -65,17 +65,17 @@ def test_a_sorted_table_finds_and_grows_like_any(size):
 
 
 def test_too_many_keys(monkeypatch):
-    monkeypatch.setattr(keytable, "_MAX_KEYS", 300)
+    monkeypatch.setattr(keytable, "_MAX_KEYS", 600)
     full = KeyTable()
-    full.add(Spans.from_rows(np.arange(300)))
-    with pytest.raises(OverflowError, match="at most 300"):
+    full.add(Spans.from_rows(np.arange(600)))
+    with pytest.raises(OverflowError, match="at most 600"):
         full.add(Spans.from_bytes([b"one more"]))
-    with pytest.raises(OverflowError, match="at most 300"):
+    with pytest.raises(OverflowError, match="at most 600"):
         merge_sorted(sorted_table(full.keys.to_bytes()).keys, Spans.from_bytes([b"one more"]))
 
 
 def test_keys_with_one_hash_stay_apart(monkeypatch):
-    monkeypatch.setattr(keytable, "hash_spans", lambda keys, seed, out: out.fill(-1))
+    monkeypatch.setattr(keytable, "_SECRETS", [1, 1, 0])  # the last is a factor of every hash
     check_against_a_dict(random_keys(0, size) for size in (100, 2000))
 
 
@@ -86,7 +86,7 @@ def test_a_key_larger_than_the_table():
 def test_a_pickle_works_under_another_seed(monkeypatch):
     table = KeyTable.of(Spans.from_bytes(random_keys(0, 500)))
     pickled = pickle.dumps(table)
-    monkeypatch.setattr(keytable, "_SEED", 12345)
+    monkeypatch.setattr(keytable, "_SECRETS", [12345, 67, 89])
     assert pickle.loads(pickled).find(table.keys).tolist() == list(range(len(table)))
 
 

@@ -7,6 +7,8 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
+_LARGE = 2**22  # bytes
+
 
 def frozen(array: Array) -> Array:
     """A read-only view.
@@ -20,10 +22,14 @@ def frozen(array: Array) -> Array:
 
 
 def with_room(array: Array, rows: int) -> Array:
-    """`array`, or a zero-extended copy with at least `rows` rows. Doubling keeps growth cheap."""
+    """`array`, or a zero-extended copy with at least `rows` rows.
+
+    Growing by a factor keeps the copies cheap. A large array grows by less, to waste less.
+    """
     if len(array) >= rows:
         return array
-    grown = np.zeros((max(rows, 2 * len(array)), *array.shape[1:]), array.dtype)
+    spare = len(array) if array.nbytes < _LARGE else len(array) // 2
+    grown = np.zeros((max(rows, len(array) + spare), *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown
 

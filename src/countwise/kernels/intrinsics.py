@@ -84,6 +84,24 @@ def bytes_with(_: Any, data: Any, at: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def common_prefix(_: Any, left: Any, left_at: Any, right: Any, right_at: Any) -> Any:
+    """How many bytes from these two places on are the same, up to 32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(_I8, 32)
+        ours, theirs = (
+            builder.load(
+                _address(context, builder, signature.args[i], args[i:], vector, 32), align=1
+            )
+            for i in (0, 2)
+        )
+        differing = builder.bitcast(builder.icmp_unsigned("!=", ours, theirs), _I32)
+        return builder.zext(builder.cttz(differing, cgutils.false_bit), _I64)
+
+    return types.int64(left, types.int64, right, types.int64), emit
+
+
+@intrinsic
 def store_narrowed(_: Any, data: Any, at: Any, values: Any, start: Any) -> Any:
     """`data[at : at + 64] = minimum(values[start : start + 64], 255)`, from uint32 to bytes."""
 
