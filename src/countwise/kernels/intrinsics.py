@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 _I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
 
 
-def _address(context: Any, builder: Any, array_type: Any, args: Any, kind: Any, size: int) -> Any:
+def address_of(context: Any, builder: Any, array_type: Any, args: Any, kind: Any, size: int) -> Any:
     """`&array[index]` for the first two arguments, as a pointer to `size` items seen as `kind`."""
     array = context.make_array(array_type)(context, builder, args[0])
     if config.BOUNDSCHECK:
@@ -34,7 +34,7 @@ def load_word(_: Any, data: Any, at: Any) -> Any:
     """The bytes `data[at : at + 8]` as a word."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature.args[0], args, _I64, 8), align=1)
+        return builder.load(address_of(context, builder, signature.args[0], args, _I64, 8), align=1)
 
     return types.int64(data, types.int64), emit
 
@@ -45,7 +45,7 @@ def store_word(_: Any, data: Any, at: Any, word: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(
-            args[2], _address(context, builder, signature.args[0], args, _I64, 8), align=1
+            args[2], address_of(context, builder, signature.args[0], args, _I64, 8), align=1
         )
 
     return types.void(data, types.int64, types.int64), emit
@@ -53,7 +53,7 @@ def store_word(_: Any, data: Any, at: Any, word: Any) -> Any:
 
 def _compare_bytes(operator: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
     vector = ir.VectorType(_I8, 64)
-    chunk = builder.load(_address(context, builder, signature.args[0], args, vector, 64), align=1)
+    chunk = builder.load(address_of(context, builder, signature.args[0], args, vector, 64), align=1)
     results = builder.icmp_unsigned(operator, chunk, _repeat(builder, args[2], vector))
     return builder.bitcast(results, _I64)
 
@@ -76,7 +76,7 @@ def bytes_with(_: Any, data: Any, at: Any, bits: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(_I8, 64)
-        source = _address(context, builder, signature.args[0], args, vector, 64)
+        source = address_of(context, builder, signature.args[0], args, vector, 64)
         common = builder.and_(builder.load(source, align=1), _repeat(builder, args[2], vector))
         return builder.bitcast(builder.icmp_unsigned("!=", common, vector(None)), _I64)
 
@@ -91,7 +91,7 @@ def common_prefix(_: Any, left: Any, left_at: Any, right: Any, right_at: Any) ->
         vector = ir.VectorType(_I8, 32)
         ours, theirs = (
             builder.load(
-                _address(context, builder, signature.args[i], args[i:], vector, 32), align=1
+                address_of(context, builder, signature.args[i], args[i:], vector, 32), align=1
             )
             for i in (0, 2)
         )
@@ -107,10 +107,10 @@ def store_narrowed(_: Any, data: Any, at: Any, values: Any, start: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         wide, narrow = ir.VectorType(_I32, 64), ir.VectorType(_I8, 64)
-        source = _address(context, builder, signature.args[2], args[2:], wide, 64)
+        source = address_of(context, builder, signature.args[2], args[2:], wide, 64)
         chunk, top = builder.load(source, align=4), wide([255] * 64)
         capped = builder.select(builder.icmp_unsigned("<", chunk, top), chunk, top)
-        target = _address(context, builder, signature.args[0], args, narrow, 64)
+        target = address_of(context, builder, signature.args[0], args, narrow, 64)
         builder.store(builder.trunc(capped, narrow), target, align=1)
 
     return types.void(data, types.int64, values, types.int64), emit

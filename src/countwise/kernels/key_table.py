@@ -1,6 +1,7 @@
 """A compiled hash table that numbers byte strings 0, 1, 2, ... as it first meets them.
 
-In Python it would be `[ids.setdefault(key, len(ids)) for key in keys]`. `key_lookup` has the kernels.
+In Python it would be `[ids.setdefault(key, len(ids)) for key in keys]`.
+`key_lookup` has the kernels.
 """
 
 import secrets

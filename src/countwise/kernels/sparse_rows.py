@@ -2,25 +2,26 @@
 
 In Python a row would be `sorted(Counter(column_of[i] for i in ids).items())`.
 
-Rows are too short to sort well one by one. So a run of them is radix-sorted together, by a key
-that holds the row above the column. An item is that key, with the count in its upper half.
+An entry becomes one key, with its column above its count, and each row's keys are sorted. Nearly
+always the keys fit 32 bits and go through a sorting network. The others take a radix sort.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
-from countwise.kernels.intrinsics import bit_length, prefetch
+from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel, step
-from countwise.kernels.radix_sort import DIGIT_BITS, radix_sort, sorting_room
+from countwise.kernels.radix_sort import radix_sort, sorting_room
+from countwise.kernels.sorting_network import LANES, LAST_KEY, network_sort
 
 NO_COLUMN = -1
 
 _KEY_BITS = 32
-_SHORT_RUN, _LONG_RUN = 512, 4096  # entries that are sorted together
+_LONGEST_FOR_NETWORK = 2**15  # its cost for each key grows with the row
 _MOST_ENTRIES = 2**31 - 1
-_LARGEST_CHUNK = 2**21
+_LARGEST_CHUNK = 2**22  # 32 MB, which malloc gives back to the system as soon as it is freed
 _LOOK_AHEAD = 48
 
 
@@ -66,8 +67,15 @@ class RowStore:
 
 def arrange(rows: Rows, out: Rows, n_columns: int, scratch: Scratch) -> None:
     """Sort each row, add up equal columns and drop NO_COLUMN. `out` may be `rows` itself."""
-    room = min(_LONG_RUN + int((rows.bounds[1:] - rows.bounds[:-1]).max()), len(rows.columns))
-    _sort_rows(rows, out, int(n_columns - 1).bit_length(), *sorting_room(room, scratch))
+    longest = int((rows.bounds[1:] - rows.bounds[:-1]).max())
+    counts = rows.counts[: rows.bounds[-1]]
+    least, most = int(counts.min(initial=0)), int(counts.max(initial=0))
+    column_bits, count_bits = int(n_columns).bit_length(), (most - least).bit_length()
+    if column_bits + count_bits <= _KEY_BITS and longest <= _LONGEST_FOR_NETWORK:
+        keys = scratch("keys", longest + LANES, np.uint32)
+        _sort_narrow_rows(rows, out, least, count_bits, keys)
+    else:
+        _sort_wide_rows(rows, out, column_bits, *sorting_room(longest, scratch))
 
 
 @kernel
@@ -106,52 +114,51 @@ def drop_pruned(rows: Rows) -> None:
 
 
 @step
-def _takes_another_row(size: int, n_rows: int, column_bits: int) -> bool:
-    """Whether a run should grow. Only a short one is worth a third pass for its longer keys."""
-    key_bits = column_bits + bit_length(n_rows)
-    if size < _SHORT_RUN:
-        return key_bits <= _KEY_BITS
-    return size < _LONG_RUN and key_bits <= 2 * DIGIT_BITS
-
-
-@step
-def _gather(rows: Rows, start: int, end: int, row_key: int, items: Array, size: int) -> int:
-    """Append a row's entries to the items. A dropped one is overwritten."""
-    for i in range(start, end):
-        column = np.int64(rows.columns[at(i)])
-        items[at(size)] = np.int64(rows.counts[at(i)]) << _KEY_BITS | row_key | column
-        size += column != NO_COLUMN
-    return size
-
-
-@step
-def _write_row(items: Array, start: int, end: int, column_bits: int, out: Rows, used: int) -> int:
-    """Append a row's sorted items to `out`, adding up equal columns."""
-    previous, total = NO_COLUMN, 0
-    for i in range(start, end):
-        column, count = items[at(i)] & (1 << column_bits) - 1, items[at(i)] >> _KEY_BITS
-        new = int(column != previous)
-        used, total, previous = used + new, count + (total & new - 1), column
-        out.columns[at(used - 1)], out.counts[at(used - 1)] = column, total
-    return used
+def _append(out: Rows, used: int, previous: int, column: int, count: int, total: int) -> Any:
+    """Add an entry to a sorted row. Returns the row's new end, and the count of its last entry."""
+    new = int(column != previous)
+    used, total = used + new, count + (total & new - 1)
+    out.columns[at(used - 1)], out.counts[at(used - 1)] = column, total
+    return used, total
 
 
 @kernel
-def _sort_rows(
+def _sort_narrow_rows(rows: Rows, out: Rows, least: int, count_bits: int, keys: Array) -> None:
+    """With 4 bits for counts from 0, column 5 with count 2 is 0x52. NO_COLUMN sorts last."""
+    start = used = 0
+    dropped, count_mask = LAST_KEY >> count_bits, (1 << count_bits) - 1
+    for row in range(1, len(rows.bounds)):
+        size = rows.bounds[row] - start
+        for i in range(size):
+            keys[i] = rows.columns[at(start + i)] << count_bits | rows.counts[at(start + i)] - least
+        for i in range(LANES):
+            keys[at(size + i)] = LAST_KEY
+        network_sort(keys, size)
+        previous, total, i = NO_COLUMN, 0, 0
+        while keys[at(i)] >> count_bits != dropped:
+            key = np.int64(keys[at(i)])
+            column, count = key >> count_bits, (key & count_mask) + least
+            used, total = _append(out, used, previous, column, count, total)
+            previous, i = column, i + 1
+        start, out.bounds[row] = start + size, used
+
+
+@kernel
+def _sort_wide_rows(
     rows: Rows, out: Rows, column_bits: int, items: Array, spare: Array, edges: Array
 ) -> None:
-    row = read = used = 0
-    while row < len(rows.bounds) - 1:
-        first, size = row, 0
-        while row < len(rows.bounds) - 1 and _takes_another_row(size, row - first, column_bits):
-            end = rows.bounds[row + 1]
-            size = _gather(rows, read, end, row - first << column_bits, items, size)
-            row, read = row + 1, end
-            out.bounds[row] = size  # for now, where the row ends among the items
-        items, spare = radix_sort(
-            items, spare, size, column_bits + bit_length(row - first - 1), edges
-        )
-        start = 0
-        for done in range(first + 1, row + 1):
-            used = _write_row(items, start, out.bounds[done], column_bits, out, used)
-            start, out.bounds[done] = out.bounds[done], used
+    """An item is a column, with the count in its upper half."""
+    start = used = 0
+    for row in range(1, len(rows.bounds)):
+        size, end = 0, rows.bounds[row]
+        for i in range(start, end):
+            column = np.int64(rows.columns[at(i)])
+            items[at(size)] = np.int64(rows.counts[at(i)]) << _KEY_BITS | column
+            size += column != NO_COLUMN
+        items, spare = radix_sort(items, spare, size, column_bits, edges)
+        previous, total = NO_COLUMN, 0
+        for i in range(size):
+            column, count = items[i] & LAST_KEY, items[i] >> _KEY_BITS
+            used, total = _append(out, used, previous, column, count, total)
+            previous = column
+        start, out.bounds[row] = end, used
