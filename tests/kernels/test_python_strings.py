@@ -7,9 +7,7 @@ from countwise.kernels.python_strings import Texts
 def test_strings_of_every_width_and_length():
     strings = [letter * size + "\0" * (size % 2) for letter in "aéЖ\ud800😀" for size in range(70)]
     texts = Texts.of(strings.copy()).part(3, 340)
-    codes = np.empty(texts.offsets[-1], np.uint32)
-    texts.widen(codes)
-    assert codes.tolist() == list(map(ord, "".join(strings[3:340])))
+    assert texts.code_points().tolist() == list(map(ord, "".join(strings[3:340])))
     assert np.diff(texts.offsets).tolist() == list(map(len, strings[3:340]))
 
 

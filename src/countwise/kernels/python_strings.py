@@ -10,21 +10,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from countwise.core.arrays import Array
+from countwise.kernels.intrinsics import address_of
 from countwise.kernels.jit import at, kernel, kernel_with_gil, step
 
 _I64 = ir.IntType(64)
+ASCII = 0  # in the place of a width of 1, for a string that is known to hold nothing else
 
 
 class Texts(NamedTuple):
-    """Strings, and where their characters are."""
+    """Where the characters of some strings are."""
 
-    strings: list[str]  # nobody else may hold this list
+    owner: Any  # what keeps them alive
     addresses: Array
-    widths: Array  # the bytes of a character: 1, 2 or 4
-    offsets: Array  # where each would start if they were joined
+    widths: Array  # the bytes of a character: 1, 2 or 4, or ASCII
+    offsets: Array  # where each string would start if they were joined
 
     @classmethod
     def of(cls, strings: list[str]) -> "Texts":
@@ -34,20 +37,25 @@ class Texts(NamedTuple):
 
     @classmethod
     def if_strings(cls, items: list[Any]) -> "Texts | None":
-        """Take over a list. None unless all its items are plain `str`."""
+        """Take over a list, which must not change. None unless its items are all plain `str`."""
         assert type(items) is list
         addresses, widths = np.empty((2, len(items)), np.int64)
         texts = cls(items, addresses, widths, np.zeros(len(items) + 1, np.int64))
         return texts if _locate(id(items), id(str), *texts[1:]) else None
 
-    def part(self, start: int, end: int) -> "Texts":
-        """Some of the strings. It keeps all of them alive."""
-        offsets = self.offsets[start : end + 1] - self.offsets[start]
-        return Texts(self.strings, self.addresses[start:end], self.widths[start:end], offsets)
+    @property
+    def size(self) -> int:
+        return len(self.addresses)
 
-    def widen(self, codes: Array) -> None:
-        """Write the code points of the joined strings."""
-        _widen(self.addresses, self.widths, self.offsets, codes)
+    def part(self, start: int, end: int) -> "Texts":
+        offsets = self.offsets[start : end + 1] - self.offsets[start]
+        return Texts(self.owner, self.addresses[start:end], self.widths[start:end], offsets)
+
+    def code_points(self) -> Array:
+        """Those of the joined strings."""
+        codes = np.empty(self.offsets[-1], np.uint32)
+        _widen_all(self.addresses, self.widths, self.offsets, codes)
+        return codes
 
 
 @intrinsic
@@ -70,11 +78,26 @@ def _characters(_: Any, string_id: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         python = context.get_python_api(builder)
         string = builder.inttoptr(args[0], python.pyobj)
-        _, data, length, width, *_ = python.string_as_string_size_and_kind(string)
+        _, data, length, width, is_ascii, _ = python.string_as_string_size_and_kind(string)
+        width = builder.select(cgutils.is_null(builder, is_ascii), width, width.type(ASCII))
         found = [builder.ptrtoint(data, _I64), length, builder.zext(width, _I64)]
         return context.make_tuple(builder, signature.return_type, found)
 
     return types.UniTuple(types.int64, 3)(types.int64), emit
+
+
+@intrinsic
+def copy_ascii(_: Any, data: Any, at: Any, address: Any, length: Any) -> Any:
+    """Copy the bytes at an address to `data[at:]`, which has at least one more."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        byte = ir.IntType(8)
+        target = address_of(context, builder, signature.args[0], args, byte, 1)
+        end = builder.add(args[1], args[3])
+        address_of(context, builder, signature.args[0], (args[0], end), byte, 1)  # for its check
+        cgutils.raw_memcpy(builder, target, builder.inttoptr(args[2], target.type), args[3], 1)
+
+    return types.void(data, types.int64, types.int64, types.int64), emit
 
 
 def _reader(bits: int) -> Any:
@@ -108,8 +131,9 @@ def _locate(list_id: int, str_id: int, addresses: Array, widths: Array, offsets:
 
 
 @step
-def _widen_one(address: int, width: int, length: int, codes: Array, used: int) -> None:
-    if width == 1:
+def widen(address: int, width: int, length: int, codes: Array, used: int) -> None:
+    """Write one string's code points to `codes[used:]`."""
+    if width <= 1:
         for i in range(length):
             codes[at(used + i)] = _read_8(address, i)
     elif width == 2:
@@ -121,6 +145,6 @@ def _widen_one(address: int, width: int, length: int, codes: Array, used: int) -
 
 
 @kernel
-def _widen(addresses: Array, widths: Array, offsets: Array, codes: Array) -> None:
+def _widen_all(addresses: Array, widths: Array, offsets: Array, codes: Array) -> None:
     for i in range(len(addresses)):
-        _widen_one(addresses[i], widths[i], offsets[i + 1] - offsets[i], codes, offsets[i])
+        widen(addresses[i], widths[i], offsets[i + 1] - offsets[i], codes, offsets[i])

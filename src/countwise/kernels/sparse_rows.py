@@ -136,7 +136,7 @@ def _sort_narrow_rows(rows: Rows, out: Rows, least: int, count_bits: int, keys: 
         network_sort(keys, size)
         previous, total, i = NO_COLUMN, 0, 0
         while keys[at(i)] >> count_bits != dropped:
-            key = np.int64(keys[at(i)])
+            key: Any = np.int64(keys[at(i)])
             column, count = key >> count_bits, (key & count_mask) + least
             used, total = _append(out, used, previous, column, count, total)
             previous, i = column, i + 1

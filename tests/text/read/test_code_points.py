@@ -1,6 +1,7 @@
 """Arrow's UTF-8 is decoded, or refused, as Python does it."""
 
 import random
+from itertools import pairwise
 
 import pyarrow as pa
 import pytest
@@ -9,7 +10,7 @@ from text.samples import assert_same_bits, random_corpus
 from countwise import CountVectorizer
 from countwise.core.arrays import Scratch
 from countwise.kernels.strings import Spans
-from countwise.text.read.code_points import code_points
+from countwise.text.read.code_points import decoded
 
 EDGES = "a\0\x7f\x80\u07ff\u0800\uffff\U00010000\U0010ffff"
 DAMAGE = [
@@ -27,9 +28,10 @@ DAMAGE = [
 ]
 
 
-def decoded(documents):
-    codes, offsets = code_points(Spans.from_bytes(documents), Scratch())
-    return ["".join(map(chr, codes[offsets[i] : offsets[i + 1]])) for i in range(len(documents))]
+def strings(documents):
+    texts = decoded(Spans.from_bytes(documents), Scratch())
+    codes = texts.code_points()
+    return ["".join(map(chr, codes[start:end])) for start, end in pairwise(texts.offsets)]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -46,10 +48,10 @@ def test_damaged_bytes(seed):
         except UnicodeError:
             outcomes.add("refused")
             with pytest.raises(ValueError, match="invalid UTF-8"):
-                decoded(documents)
+                strings(documents)
         else:
             outcomes.add("decoded")
-            assert decoded(documents) == expected
+            assert strings(documents) == expected
     assert outcomes == {"refused", "decoded"}
 
 

@@ -9,17 +9,15 @@ import pyarrow as pa
 import pytest
 
 from countwise import CountVectorizer
-from countwise.core.arrays import Scratch
 from countwise.definitions.tokenizer import compose, is_mark, word_pattern
 from countwise.kernels.python_strings import Texts
-from countwise.text.read.code_points import code_points
 from countwise.text.read.composing import composed, may_compose
 
 AWKWARD = "aeEиИ \u0301\u0306\u0323\u0334\u0344\u212b\u0958क\u093c\u094dেো\u09be각가\u1100\u1161\u11a8\u0e38\u0e48"  # noqa: E501
 
 
 def through_the_checks(text):
-    changed = any(map(may_compose, text)) and composed(code_points(Texts.of([text]), Scratch()))
+    changed = any(map(may_compose, text)) and composed(Texts.of([text]))
     return changed[0] if changed else text
 
 

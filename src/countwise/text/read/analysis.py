@@ -12,7 +12,7 @@ from countwise.kernels.sparse_rows import Rows, RowStore
 from countwise.kernels.strings import Spans
 from countwise.kernels.threads import PerThread, map_threads
 from countwise.text.read import tokenizer as _tokens
-from countwise.text.read.code_points import code_points
+from countwise.text.read.code_points import decoded
 from countwise.text.read.composing import composed
 from countwise.text.read.documents import Reading, text_blocks, token_blocks
 from countwise.text.read.folding import Folding
@@ -24,7 +24,7 @@ from countwise.text.read.word_cache import WordCache
 
 # Larger blocks fall out of the cache, and smaller ones have the threads queue for the GIL.
 # Character n-grams are many per byte.
-_WORD_BLOCK_SIZE = 2**19
+_WORD_BLOCK_SIZE = 2**18
 _CHAR_BLOCK_SIZE = 2**16
 
 _Block = Texts | Spans | Groups
@@ -140,10 +140,10 @@ class Analysis:
 
     def _folded(self, block: Texts | Spans, scratch: Scratch) -> Spans:
         assert self.folding is not None
-        documents = code_points(block, scratch)
+        documents = block if isinstance(block, Texts) else decoded(block, scratch)
         folded = self.folding(documents, scratch)
         if self.composes and folded.may_compose and (strings := composed(documents)):
-            folded = self.folding(code_points(Texts.of(strings), scratch), scratch)
+            folded = self.folding(Texts.of(strings), scratch)
         if folded.cuts_words and self.unit == "word":
             self.marks_cut_words = True
         return folded.documents

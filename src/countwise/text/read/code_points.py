@@ -1,16 +1,11 @@
-"""Blocks of documents as arrays of code points, which is the form that folding reads.
-
-Python's strings are widened, and Arrow's UTF-8 is decoded.
-"""
-
-from typing import NamedTuple
+"""Arrow's UTF-8 as arrays of code points, which is how Python holds text and folding reads it."""
 
 import numpy as np
 
-from countwise.core.arrays import Array, Scratch, frozen
+from countwise.core.arrays import Array, Scratch
 from countwise.kernels.intrinsics import bytes_above, load_word, trailing_zeros
 from countwise.kernels.jit import at, kernel, step
-from countwise.kernels.python_strings import Texts
+from countwise.kernels.python_strings import ASCII, Texts
 from countwise.kernels.strings import PADDING, Spans
 
 LAST_ASCII = 0x7F
@@ -24,26 +19,17 @@ _LEAD_BITS = np.array([0, 0x7F, 0x1F, 0x0F, 0x0F])
 _LEAST_CODE = np.array([0, 0, 0x80, 0x800, 0x10000])
 
 
-class CodePoints(NamedTuple):
-    """Document i is `codes[offsets[i] : offsets[i + 1]]`. PADDING more codes follow the last."""
-
-    codes: Array
-    offsets: Array
-
-
-def code_points(documents: Texts | Spans, scratch: Scratch) -> CodePoints:
-    if isinstance(documents, Texts):
-        codes = scratch("codes", int(documents.offsets[-1]) + PADDING, np.uint32)
-        documents.widen(codes)
-        return CodePoints(frozen(codes), documents.offsets)
+def decoded(documents: Spans, scratch: Scratch) -> Texts:
+    """Documents that are all ASCII stay where they are. The rest hold until the next call."""
     codes = scratch("codes", int(documents.ends[-1] - documents.starts[0]) + PADDING, np.uint32)
-    offsets = scratch("code offsets", documents.size + 1)
-    if not _decode_all(documents, codes, offsets):
+    addresses, widths = np.empty((2, documents.size), np.int64)
+    texts = Texts((documents, codes), addresses, widths, np.zeros(documents.size + 1, np.int64))
+    if not _decode_all(documents, codes, *texts[1:]):
         raise ValueError(
             "An Arrow text column holds invalid UTF-8. Cast it to binary, and pass `encoding` or "
             "`decode_error`."
         )
-    return CodePoints(frozen(codes), offsets)
+    return texts
 
 
 @step
@@ -84,23 +70,46 @@ def _decode_window(
     return position, used, valid and leads >> size & overhang == 0
 
 
+@step
+def _is_ascii(data: Array, position: int, end: int) -> bool:
+    while position < end:
+        beyond = bytes_above(data, position, LAST_ASCII)
+        if beyond:
+            return position + trailing_zeros(beyond) >= end
+        position += 64
+    return True
+
+
+@step
+def _decode_one(data: Array, position: int, end: int, codes: Array, used: int) -> int:
+    """Returns where its codes end, or -1 if it is not valid UTF-8, which Arrow does not promise."""
+    while position < end:
+        if bytes_above(data, position, LAST_ASCII) == 0:
+            for i in range(64):
+                codes[at(used + i)] = data[at(position + i)]
+            size = min(64, end - position)
+            position, used = position + size, used + size
+            continue
+        position, used, valid = _decode_window(data, position, min(60, end - position), codes, used)
+        if not valid or position > end:
+            return -1
+    return used
+
+
 @kernel
-def _decode_all(documents: Spans, codes: Array, offsets: Array) -> bool:
-    """Returns whether all is valid UTF-8, which Arrow does not promise."""
-    data = documents.data
-    used = offsets[0] = 0
-    for document in range(len(documents.starts)):
-        position, end = documents.starts[document], documents.ends[document]
-        while position < end:
-            if bytes_above(data, position, LAST_ASCII) == 0:
-                for i in range(64):
-                    codes[at(used + i)] = data[at(position + i)]
-                size = min(64, end - position)
-                position, used = position + size, used + size
-                continue
-            size = min(60, end - position)
-            position, used, valid = _decode_window(data, position, size, codes, used)
-            if not valid or position > end:
-                return False
-        offsets[document + 1] = used
+def _decode_all(
+    documents: Spans, codes: Array, addresses: Array, widths: Array, offsets: Array
+) -> bool:
+    used = 0
+    for i in range(len(addresses)):
+        start, end = documents.starts[i], documents.ends[i]
+        if _is_ascii(documents.data, start, end):
+            addresses[i], widths[i] = np.int64(documents.data.ctypes.data) + start, ASCII
+            offsets[i + 1] = offsets[i] + end - start
+            continue
+        addresses[i], widths[i] = np.int64(codes.ctypes.data) + 4 * used, 4
+        first, used = used, _decode_one(documents.data, start, end, codes, used)
+        if used < 0:
+            return False
+        offsets[i + 1] = offsets[i] + used - first
     return True

@@ -12,7 +12,7 @@ import numpy as np
 from countwise.core.arrays import Array
 from countwise.definitions.tokenizer import compose
 from countwise.kernels.jit import at, kernel
-from countwise.text.read.code_points import CodePoints
+from countwise.kernels.python_strings import Texts
 
 _IN_DOUBT = 255  # above every combining class
 _SYLLABLE_ENDS = range(0x1161, 0x11C3)  # Hangul's vowels and finals, which compose by rule
@@ -30,14 +30,14 @@ def may_compose(char: str) -> bool:
     return category[0] == "M" or rare_letter or ord(char) in _SYLLABLE_ENDS or compose(char) != char
 
 
-def composed(documents: CodePoints) -> list[str] | None:
+def composed(documents: Texts) -> list[str] | None:
     """The documents in NFC, or None if that changes none of them."""
-    in_doubt = np.zeros(len(documents.offsets) - 1, np.bool_)
-    _quick_check(documents, _combining_classes(), in_doubt)
+    codes, in_doubt = documents.code_points(), np.zeros(documents.size, np.bool_)
+    _quick_check(codes, documents.offsets, _combining_classes(), in_doubt)
     if not in_doubt.any():
         return None
     offsets = documents.offsets.tolist()
-    joined = documents.codes[: offsets[-1]].tobytes().decode("utf-32-le", "surrogatepass")
+    joined = codes.tobytes().decode("utf-32-le", "surrogatepass")
     rows = in_doubt.nonzero()[0].tolist()
     if all(unicodedata.is_normalized("NFC", joined[offsets[i] : offsets[i + 1]]) for i in rows):
         return None
@@ -64,12 +64,12 @@ def _combining_classes() -> Array:
 
 
 @kernel
-def _quick_check(documents: CodePoints, classes: Array, in_doubt: Array) -> None:
+def _quick_check(codes: Array, offsets: Array, classes: Array, in_doubt: Array) -> None:
     """Mark the documents with a character in doubt, or with marks out of their order."""
     for row in range(len(in_doubt)):
         previous, doubt = 0, False
-        for i in range(documents.offsets[row], documents.offsets[row + 1]):
-            current = int(classes[documents.codes[at(i)]])
+        for i in range(offsets[row], offsets[row + 1]):
+            current = int(classes[codes[at(i)]])
             doubt |= (current == _IN_DOUBT) | ((current != 0) & (current < previous))
             previous = current
         in_doubt[row] = doubt

@@ -115,8 +115,8 @@ def _arrow_blocks(column: pa.ChunkedArray, reading: Reading, size: int) -> Itera
 
 def _python_blocks(documents: Iterator[Any], reading: Reading, size: int) -> Iterator[Texts]:
     row, wanted = 0, _FIRST_DOCUMENTS
-    while (texts := _take(islice(documents, wanted), row, reading)).strings:
-        count, total = len(texts.strings), int(texts.offsets[-1])
+    while (texts := _take(islice(documents, wanted), row, reading)).size:
+        count, total = texts.size, int(texts.offsets[-1])
         for start, end in _cuts(texts.offsets[:-1], total, size):
             yield texts.part(start, end)
         row += count

@@ -14,8 +14,9 @@ from countwise.core.arrays import Array, Scratch
 from countwise.definitions.tokenizer import ACCENT_STRIPPERS, is_mark, is_word_char
 from countwise.kernels.intrinsics import bytes_above, store_narrowed, store_word
 from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.python_strings import ASCII, Texts, copy_ascii, widen
 from countwise.kernels.strings import PADDING, Spans, copy_span, to_utf8
-from countwise.text.read.code_points import LAST_ASCII, CodePoints
+from countwise.text.read.code_points import LAST_ASCII
 from countwise.text.read.composing import may_compose
 
 # Which characters turn into a space.
@@ -69,16 +70,16 @@ class Folding:
         self._learning = threading.Lock()
         self._learn({0})
 
-    def __call__(self, documents: CodePoints, scratch: Scratch) -> Folded:
-        count = len(documents.offsets) - 1
+    def __call__(self, documents: Texts, scratch: Scratch) -> Folded:
+        count, longest = documents.size, int((documents.offsets[1:] - documents.offsets[:-1]).max())
+        codes = scratch("one document", longest + PADDING, np.uint32)
         size = int(documents.offsets[-1]) * self._growth + count + 1
         text = scratch("folded", size + PADDING, np.uint8)
         starts, ends = scratch("fold starts", count), scratch("fold ends", count)
         while True:
             known, pages = self._known, np.zeros(_CODE_POINTS // _PAGE, np.bool_)
-            flags = _fold_all(
-                self._translation._replace(pages=pages), documents, text, starts, ends
-            )
+            table = self._translation._replace(pages=pages)
+            flags = _fold_all(table, *documents[1:], codes, text, starts, ends)
             new = set(pages.nonzero()[0].tolist()) - known
             if not new:
                 folded = Spans.of(text, starts, ends)
@@ -151,13 +152,13 @@ def _meets_cased(table: _Translation, codes: Array, position: int, stop: int, wa
 
 
 @step
-def _special_entry(table: _Translation, codes: Array, start: int, position: int, end: int) -> int:
+def _special_entry(table: _Translation, codes: Array, position: int, end: int) -> int:
     """A capital sigma lowers to the final form if it follows a letter and no letter follows it."""
     entry = _entry_at(table, codes, position)
     if (
         codes[at(position)] == _CAPITAL_SIGMA
         and table.lowercase
-        and _meets_cased(table, codes, position - 1, start - 1, -1)
+        and _meets_cased(table, codes, position - 1, -1, -1)
         and not _meets_cased(table, codes, position + 1, end, 1)
     ):
         return table.entries[_FINAL_SIGMA]
@@ -197,9 +198,9 @@ def _fold_plain(
 
 @step
 def _fold_one(
-    table: _Translation, codes: Array, start: int, end: int, out: Array, used: int
+    table: _Translation, codes: Array, end: int, out: Array, used: int
 ) -> tuple[int, int]:
-    position, flags = start, 0
+    position, flags = 0, 0
     while position < end:
         stop = min(position + _WINDOW, end)
         store_narrowed(out, used, codes, position)
@@ -210,7 +211,7 @@ def _fold_one(
         position, used, met = _fold_plain(table.entries, codes, position, stop, out, used)
         flags |= met
         if position < stop:
-            entry = _special_entry(table, codes, start, position, end)
+            entry = _special_entry(table, codes, position, end)
             first = entry >> _CONTENT_SHIFT
             used = copy_span(table.pool, first, first + (entry >> _LENGTH_SHIFT & 0xFF), out, used)
             position, flags = position + 1, flags | entry
@@ -219,15 +220,29 @@ def _fold_one(
 
 @kernel
 def _fold_all(
-    table: _Translation, documents: CodePoints, out: Array, starts: Array, ends: Array
+    table: _Translation,
+    addresses: Array,
+    widths: Array,
+    offsets: Array,
+    codes: Array,
+    out: Array,
+    starts: Array,
+    ends: Array,
 ) -> int:
     """Fold each document, and return the flags of all its characters."""
     out[0] = SPACE
     used, all_flags = 0, 0
     for i in range(len(starts)):
-        starts[i] = used + 1
-        start, end = documents.offsets[i], documents.offsets[i + 1]
-        used, flags = _fold_one(table, documents.codes, start, end, out, used + 1)
+        starts[i] = used = used + 1
+        length = offsets[i + 1] - offsets[i]
+        if widths[i] == ASCII:
+            copy_ascii(out, used, addresses[i], length)
+            for window in range(used, used + length, _WINDOW):
+                _fold_ascii(table, out, window)
+            used += length
+        else:
+            widen(addresses[i], widths[i], length, codes, 0)
+            used, flags = _fold_one(table, codes, length, out, used)
+            all_flags |= flags
         ends[i], out[used] = used, SPACE
-        all_flags |= flags
     return all_flags
