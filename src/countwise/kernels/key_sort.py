@@ -17,8 +17,10 @@ from countwise.kernels.strings import Spans, word_pair
 from countwise.kernels.threads import map_threads
 
 _BYTES_PER_WORD = 7
-_SHORT_RUN = 24
+_SHORT_RUN = 32
+_LAST_WORD = np.uint64(2**64 - 1)
 _WORTH_THREADS = 30_000
+_TASKS_PER_THREAD = 4
 _ITEM = np.dtype([("word", "u8"), ("next_word", "u8"), ("key", "i8")], align=True)
 
 
@@ -27,6 +29,7 @@ class _Work(NamedTuple):
     spare: Array
     stack: Array  # rows of (low, high, depth)
     edges: Array  # one per byte value
+    words: Array  # those of a short run
 
 
 def sorted_order(keys: Spans, n_threads: int = 1) -> Array:
@@ -36,18 +39,20 @@ def sorted_order(keys: Spans, n_threads: int = 1) -> Array:
     def sort(runs: Array, most_rounds: int = -1) -> Array:
         """Work on disjoint runs, and return those still unsorted."""
         # Waiting runs are disjoint too, and hold at least two keys each.
-        stack = np.empty((int((runs[:, 1] - runs[:, 0]).sum()) // 2 + 1, 3), np.int64)
+        stack = np.empty((int((runs[:, 1] - runs[:, 0]).sum()) // 2 + 2, 3), np.int64)
         stack[: len(runs)] = runs
-        work = _Work(items, spare, stack, np.empty(256, np.int64))
+        work = _Work(items, spare, stack, np.empty(256, np.int64), np.empty(_SHORT_RUN, np.uint64))
         return stack[: _sort_runs(keys, work, len(runs), most_rounds)]
 
     starts = range(0, keys.size, _WORTH_THREADS)
     map_threads(lambda low: _start(keys, items, low, low + _WORTH_THREADS), starts, n_threads)
     runs = np.array([[0, keys.size, 0]])
     if n_threads > 1 and keys.size > _WORTH_THREADS:
-        while len(runs) == 1:
-            runs = sort(runs, most_rounds=1)
-        map_threads(sort, runs[:, np.newaxis], n_threads)
+        while len(runs) and runs[-1, 1] - runs[-1, 0] > keys.size // 2:
+            runs = sort(runs, most_rounds=1)  # it splits the last run
+            runs = runs[np.argsort(runs[:, 1] - runs[:, 0])]
+        n_tasks = min(_TASKS_PER_THREAD * n_threads, len(runs))
+        map_threads(sort, [runs[::-1][i::n_tasks] for i in range(n_tasks)], n_threads)
     elif keys.size > 1:
         sort(runs)
     return items["key"].copy()
@@ -84,29 +89,28 @@ def _differing_bits(items: Array, low: int, high: int) -> int:
 
 @step
 def _push(stack: Array, waiting: int, low: int, high: int, depth: int) -> int:
-    if high - low < 2:
-        return waiting
-    stack[waiting, 0], stack[waiting, 1], stack[waiting, 2] = low, high, depth
-    return waiting + 1
+    """Queue a run. One of under two keys is overwritten, which costs less than a branch."""
+    row = at(waiting)
+    stack[row, 0], stack[row, 1], stack[row, 2] = low, high, depth
+    return waiting + (high - low > 1)
 
 
 @step
 def _split_by_rank(work: _Work, waiting: int, low: int, high: int, depth: int) -> int:
-    """Sort a short run by counting the words before each, and queue the runs that tie."""
-    items, spare = work.items, work.spare
-    for i in range(low, high):
-        spare[at(i)] = items[at(i)]
-    for i in range(low, high):
-        rank, word = low, spare[at(i)].word
-        for j in range(low, i):
-            rank += spare[at(j)].word <= word
-        for j in range(i, high):
-            rank += spare[at(j)].word < word
-        items[at(rank)] = spare[at(i)]
-    for i in range(low + 1, high + 1):
-        if i == high or items[i].word != items[low].word:
-            waiting = _push(work.stack, waiting, low, i, depth)
-            low = i
+    """Sort a short run by counting the words below each, and queue the runs that tie."""
+    items, spare, stack, ties, words = work
+    for i in range(_SHORT_RUN):
+        words[i], ties[i] = _LAST_WORD, 0
+    for i in range(high - low):
+        spare[at(low + i)], words[i] = items[at(low + i)], items[at(low + i)].word
+    for i in range(high - low):
+        rank = 0
+        for j in range(_SHORT_RUN):  # a fixed number, so that it is a few vector instructions
+            rank += words[j] < words[i]
+        items[at(low + rank + ties[at(rank)])] = spare[at(low + i)]
+        ties[at(rank)] += 1
+    for rank in range(high - low):
+        waiting = _push(stack, waiting, low + rank, low + rank + ties[rank], depth)
     return waiting
 
 

@@ -57,6 +57,12 @@ class Texts(NamedTuple):
         _widen_all(self.addresses, self.widths, self.offsets, codes)
         return codes
 
+    def write_strings(self, out: Array) -> None:
+        """Fill a contiguous array of objects with new strings."""
+        assert out.dtype == object and out.flags.c_contiguous and out.shape == (self.size,)
+        if not _make_strings(self.addresses, self.widths, self.offsets, out.ctypes.data):
+            raise MemoryError
+
 
 @intrinsic
 def _item(_: Any, list_id: Any, index: Any) -> Any:
@@ -100,6 +106,31 @@ def copy_ascii(_: Any, data: Any, at: Any, address: Any, length: Any) -> Any:
     return types.void(data, types.int64, types.int64, types.int64), emit
 
 
+@intrinsic
+def _put_string(_: Any, place: Any, address: Any, width: Any, length: Any) -> Any:
+    """Replace the object at a place with a new string. False if there is no memory for it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        python = context.get_python_api(builder)
+        place = builder.inttoptr(args[0], python.pyobj.as_pointer())
+        data, kind = (
+            builder.inttoptr(args[1], python.cstring),
+            builder.trunc(args[2], ir.IntType(32)),
+        )
+        string = python.string_from_kind_and_data(kind, data, args[3])
+        made = cgutils.is_not_null(builder, string)
+        with builder.if_else(made) as (then, otherwise):
+            with then:
+                old = builder.load(place)
+                builder.store(string, place)
+                python.decref(old)
+            with otherwise:
+                python.err_clear()
+        return made
+
+    return types.boolean(*[types.int64] * 4), emit
+
+
 def _reader(bits: int) -> Any:
     @intrinsic
     def read(_: Any, address: Any, index: Any) -> Any:
@@ -128,6 +159,15 @@ def _locate(list_id: int, str_id: int, addresses: Array, widths: Array, offsets:
             return False
         offsets[i + 1] = offsets[i] + length
     return True
+
+
+@kernel_with_gil
+def _make_strings(addresses: Array, widths: Array, offsets: Array, out: int) -> bool:
+    made = True
+    for i in range(len(addresses)):
+        length = offsets[i + 1] - offsets[i]
+        made &= _put_string(out + 8 * i, addresses[i], max(widths[i], 1), length)
+    return made
 
 
 @step

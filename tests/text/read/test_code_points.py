@@ -3,6 +3,7 @@
 import random
 from itertools import pairwise
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from text.samples import assert_same_bits, random_corpus
@@ -11,6 +12,8 @@ from countwise import CountVectorizer
 from countwise.core.arrays import Scratch
 from countwise.kernels.strings import Spans
 from countwise.text.read.code_points import decoded
+from countwise.text.read.names import names_of
+from countwise.text.read.terms import pack_terms
 
 EDGES = "a\0\x7f\x80\u07ff\u0800\uffff\U00010000\U0010ffff"
 DAMAGE = [
@@ -66,3 +69,11 @@ def test_arrow_gives_what_a_list_gives(seed):
 def test_the_advice_for_invalid_text_works():
     column = pa.array([b"caf\xe9 noir"]).view(pa.string()).cast(pa.binary())
     assert CountVectorizer(encoding="cp1252").fit(column).vocabulary_ == {"café": 0, "noir": 1}
+
+
+@pytest.mark.parametrize("odd", [[], ["\ud800"], [(1, 2)]])
+def test_many_names(odd):
+    rng = random.Random(0)
+    terms = ["", *("".join(rng.choices(EDGES + "é", k=i % 60)) for i in range(40_000)), *odd]
+    ids = np.arange(len(terms))[::-1]
+    assert names_of(pack_terms(terms), ids).tolist() == terms[::-1]

@@ -1,4 +1,4 @@
-"""Counting a corpus on threads. Each makes tables of its own, which are sorted and merged."""
+"""Counting a corpus on threads. Each makes tables of its own, which are then merged."""
 
 from typing import Any, NamedTuple
 
@@ -50,7 +50,8 @@ class Counted(NamedTuple):
             elif len(vocabulary) < len(self.table.terms):
                 drop_pruned(rows)
 
-        map_threads(lambda share: renumber(share.ids, vocabulary.column_of), self.shares, n_threads)
+        for share in self.shares:
+            renumber(share.ids, vocabulary.column_of)
         map_threads(work, [(s, rows) for s in self.shares for rows in s.blocks], n_threads)
         arranged = self.blocks.copy()
         self.blocks.clear()
@@ -75,8 +76,7 @@ def count_corpus(analysis: Analysis, corpus: Any, keep_rows: bool) -> Counted:
     by_counter = map_threads(lambda counter: counter.finish(), counters, len(counters))
     blocks = [[rows for share in shares for rows in share.blocks] for shares in by_counter]
     shares = [share for shares in by_counter for share in shares]
-    if len(shares) > 1:  # a lone table is sorted later, and then only what pruning leaves of it
-        shares = _merged(shares, analysis.n_threads)
+    shares = _merged(shares, analysis.n_threads)
     return Counted(shares[0].table, in_turns(turns, blocks), shares)
 
 
@@ -88,12 +88,16 @@ def _new_counter(analysis: Analysis, keep_rows: bool) -> PhraseCounter | Tallier
 
 
 def _merged(shares: list[Share], n_threads: int) -> list[Share]:
-    """The shares under one sorted table. Tables are merged in pairs, on threads."""
+    """The shares under one table. Tables are merged in pairs, on threads."""
     if len(shares) == 1:
-        table = shares[0].table
-        return shares if table.terms.is_sorted else [shares[0].moved_to(*table.sorted(n_threads))]
+        return shares
     halves = [shares[: len(shares) // 2], shares[len(shares) // 2 :]]
-    left, right = map_threads(lambda half: _merged(half, max(n_threads // 2, 1)), halves, n_threads)
-    table, left_ids, right_ids = left[0].table.merge_sorted(right[0].table)
-    sides = [(left, left_ids), (right, right_ids)]
-    return [share.moved_to(table, ids) for side, ids in sides for share in side]
+    n_helping = n_threads if len(shares) > 2 else 1
+    left, right = map_threads(lambda half: _merged(half, max(n_threads // 2, 1)), halves, n_helping)
+    ours, theirs = left[0].table, right[0].table
+    if ours.terms.is_sorted and theirs.terms.is_sorted:
+        table, our_ids, their_ids = ours.merge_sorted(theirs)
+        left = [share.moved_to(table, our_ids) for share in left]
+    else:  # it is sorted later, and then only what pruning leaves of it
+        table, their_ids = ours, ours.add(theirs)
+    return left + [share.moved_to(table, their_ids) for share in right]

@@ -1,7 +1,7 @@
 """Counting the word n-grams in one thread's share of a corpus.
 
-Only single words are looked up. Their ids are collected, and `_walk` finds the n-grams among a few
-million of them at a time.
+Only single words are looked up. Their ids are collected, and `phrase_walk` finds the n-grams among
+a few million of them at a time.
 """
 
 from itertools import pairwise
@@ -12,6 +12,7 @@ from countwise.core.arrays import Array, inverse, offsets_of
 from countwise.kernels.key_sort import sorted_order
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.sparse_rows import renumber
+from countwise.kernels.strings import Spans
 from countwise.text.count.phrase_walk import Wording, count_phrases, phrases_in
 from countwise.text.count.term_table import Share
 from countwise.text.read.analysis import Worker
@@ -60,7 +61,8 @@ class PhraseCounter(Worker):
 
     def _count_batch(self) -> None:
         order, sizes = sorted_order(self._words.keys), np.concatenate(self._sizes)
-        text = Wording(np.concatenate(self._codes), offsets_of(sizes), self._words.keys.take(order))
+        spelling = Spans.packed(*self._words.keys.take(order).pack_padded())
+        text = Wording(np.concatenate(self._codes), offsets_of(sizes), spelling)
         cuts = offsets_of(np.array([len(block) for block in self._sizes]))
         self._start_batch()
         renumber(text.ranks, inverse(order))

@@ -22,6 +22,7 @@ from countwise.kernels.intrinsics import bit_length, prefetch
 from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.radix_sort import radix_sort, sorting_room
+from countwise.kernels.sorting_network import LANES, LAST_KEY, network_sort
 from countwise.kernels.sparse_rows import Rows, add_up, check_entries
 from countwise.kernels.strings import PADDING, Spans, copy_span
 from countwise.text.count.term_table import TermTable
@@ -32,7 +33,7 @@ _PLACE = np.dtype([("document", "i4"), ("position", "i4"), ("next", "i4")])
 _END = -1  # the next word where a document ends
 _LOOK_AHEAD = 24
 
-_Room = tuple[Array, Array, Array, Array]  # for sorting one group: `sorting_room`, and places
+_LARGEST_FOR_NETWORK = 2**12
 
 
 class Wording(NamedTuple):
@@ -51,6 +52,16 @@ class _Found(NamedTuple):
     counts: Array
     row_ends: Array
     rows: Array
+
+
+class _Room(NamedTuple):
+    """For sorting one group."""
+
+    copies: Array  # of its places
+    keys: Array  # for the network
+    items: Array  # this and the rest, for the radix sort
+    spare: Array
+    edges: Array
 
 
 class _Path(NamedTuple):
@@ -83,7 +94,8 @@ def count_phrases(text: Wording, low: int, high: int) -> tuple[TermTable, Rows]:
     _group_by_first_word(text, groups, places)
     largest = int(np.diff(groups).max(initial=0))
     path = _Path(*np.zeros((2, min(high, sizes.max()) + 2), np.int64))
-    room = (*sorting_room(largest, Scratch()), np.empty(largest, _PLACE))
+    keys = np.empty(_LARGEST_FOR_NETWORK + LANES, np.uint32)
+    room = _Room(np.empty(largest, _PLACE), keys, *sorting_room(largest, Scratch()))
     n_terms = _walk(text, groups, places, low, high, path, room, found)
     add_up(rows)
 
@@ -143,18 +155,39 @@ def _look_further(text: Wording, places: Array, start: int, end: int, n: int) ->
 
 
 @step
+def _deal_few(room: _Room, size: int, places: Array, start: int) -> None:
+    """Write the copies to `places[start:]` in order. A key is the next word above the number."""
+    shift = bit_length(size)
+    for i in range(size):
+        room.keys[i] = room.copies[i].next << shift | i
+    for i in range(LANES):
+        room.keys[at(size + i)] = LAST_KEY
+    network_sort(room.keys, size)
+    for i in range(size):
+        places[at(start + i)] = room.copies[at(room.keys[i] & (1 << shift) - 1)]
+
+
+@step
+def _deal_many(room: _Room, size: int, word_bits: int, places: Array, start: int) -> None:
+    """As `_deal_few`. An item is the number above the next word."""
+    for i in range(size):
+        room.items[i] = i << 32 | room.copies[i].next
+    items, _ = radix_sort(room.items, room.spare, size, word_bits, room.edges)
+    for i in range(size):
+        places[at(start + i)] = room.copies[at(items[i] >> 32)]
+
+
+@step
 def _sort_by_next(places: Array, start: int, end: int, n_words: int, room: _Room) -> int:
     """Sort stably, without the places that have no next word. Returns where the rest start."""
-    items, spare, edges, copies = room
-    size = 0
+    size, word_bits = 0, bit_length(n_words)
     for i in range(start, end):
-        copies[at(size)] = places[at(i)]
-        items[at(size)] = size << 32 | places[at(i)].next
+        room.copies[at(size)] = places[at(i)]
         size += places[at(i)].next != _END
-    if size > 1:
-        items, _ = radix_sort(items, spare, size, bit_length(n_words), edges)
-    for i in range(size):
-        places[at(end - size + i)] = copies[at(items[i] >> 32)]
+    if size <= _LARGEST_FOR_NETWORK and word_bits + bit_length(size) <= 32:
+        _deal_few(room, size, places, end - size)
+    else:
+        _deal_many(room, size, word_bits, places, end - size)
     return end - size
 
 
@@ -198,13 +231,25 @@ def _walk(
     return n_terms
 
 
+@step
+def _fetch_words(text: Wording, positions: Array, term: int) -> None:
+    """Prefetch for later terms, a step at a time. Their first word is mostly at hand."""
+    last = len(text.ranks) - 1
+    far = positions[at(term + 3 * _LOOK_AHEAD)] + 1
+    nearer = min(positions[at(term + 2 * _LOOK_AHEAD)] + 1, last)
+    near = min(positions[at(term + _LOOK_AHEAD)] + 1, last)
+    prefetch(text.ranks, far)
+    prefetch(text.spelling.starts, text.ranks[at(nearer)])
+    prefetch(text.spelling.data, text.spelling.starts[at(text.ranks[at(near)])])
+
+
 @kernel
 def _spell(text: Wording, positions: Array, offsets: Array, data: Array) -> None:
     """Write out each term: the words from its position on, until its length is reached."""
     words = text.spelling
     for term in range(len(offsets) - 1):
-        if term + _LOOK_AHEAD < len(offsets) - 1:
-            prefetch(text.ranks, positions[term + _LOOK_AHEAD])
+        if term + 3 * _LOOK_AHEAD < len(offsets) - 1:
+            _fetch_words(text, positions, term)
         position, used = positions[term], offsets[term]
         while used < offsets[term + 1]:
             word = at(text.ranks[at(position)])

@@ -41,8 +41,11 @@ class TermTable:
         self._counts = with_room(self._counts, len(self.terms))
         return self._counts
 
-    def add(self, other: "TermTable", weight: float = 1.0) -> None:
-        self._add_at(self.terms.add(other.terms.keys), other, weight)
+    def add(self, other: "TermTable", weight: float = 1.0) -> Array:
+        """Returns the ids here of the other's terms."""
+        ids = self.terms.add(other.terms.keys)
+        self._add_at(ids, other, weight)
+        return ids
 
     def sorted(self, n_threads: int) -> tuple["TermTable", Array]:
         """A sorted copy, and the ids in it of the terms."""

@@ -1,9 +1,11 @@
 """Arrow's UTF-8 as arrays of code points, which is how Python holds text and folding reads it."""
 
+from typing import Any
+
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
-from countwise.kernels.intrinsics import bytes_above, load_word, trailing_zeros
+from countwise.kernels.intrinsics import bit_length, bytes_above, load_word, trailing_zeros
 from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.python_strings import ASCII, Texts
 from countwise.kernels.strings import PADDING, Spans
@@ -11,17 +13,18 @@ from countwise.kernels.strings import PADDING, Spans
 LAST_ASCII = 0x7F
 _LAST_CONTINUATION = 0xBF
 _LAST_CODE = 0x10FFFF
+_INVALID = 2**21  # a bit that no code has
+_WINDOW = 48  # with the rest of its last character, it stays within the padding
 
 # The length of a UTF-8 character by its first byte.
 WIDTH = np.repeat([1, 2, 3, 4], [0xC0, 0x20, 0x10, 0x10])
-# By length: the bits of the first byte that hold data, and the least code that needs that length.
+# By length: the bits of the first byte that hold data.
 _LEAD_BITS = np.array([0, 0x7F, 0x1F, 0x0F, 0x0F])
-_LEAST_CODE = np.array([0, 0, 0x80, 0x800, 0x10000])
 
 
 def decoded(documents: Spans, scratch: Scratch) -> Texts:
     """Documents that are all ASCII stay where they are. The rest hold until the next call."""
-    codes = scratch("codes", int(documents.ends[-1] - documents.starts[0]) + PADDING, np.uint32)
+    codes = scratch("codes", int((documents.ends - documents.starts).sum()) + PADDING, np.uint32)
     addresses, widths = np.empty((2, documents.size), np.int64)
     texts = Texts((documents, codes), addresses, widths, np.zeros(documents.size + 1, np.int64))
     if not _decode_all(documents, codes, *texts[1:]):
@@ -50,24 +53,44 @@ def decode(data: Array, position: int) -> tuple[int, int]:
 
 
 @step
+def _checked_code(data: Array, position: int) -> int:
+    """The code that starts here, or _INVALID if it is too large, or too small for its length.
+
+    Unlike `decode` it looks nothing up, so that a loop of it runs on vectors.
+    """
+    lead: Any = np.int64(data[at(position)])
+    two = (lead & 0x1F) << 6 | data[at(position + 1)] & 0x3F
+    three = two << 6 | data[at(position + 2)] & 0x3F
+    four = (three & 0xFFFF) << 6 | data[at(position + 3)] & 0x3F
+    code = two if two >= 0x80 else _INVALID
+    code = (three if three >= 0x800 else _INVALID) if lead >= 0xE0 else code
+    code = (
+        (four if (four >= 0x10000) & (four <= _LAST_CODE) else _INVALID) if lead >= 0xF0 else code
+    )
+    return lead if lead <= LAST_ASCII else code
+
+
+@step
 def _decode_window(
     data: Array, start: int, size: int, codes: Array, used: int
 ) -> tuple[int, int, bool]:
-    """Decode the characters that start within `size` bytes, of at most 60.
+    """Decode the characters that start within `size` bytes, of at most _WINDOW.
 
-    Returns both new positions, and whether the characters are valid and follow without a gap.
+    It decodes at every byte, and then keeps the codes of those that start a character. Returns both
+    new positions, and whether each of these is valid and has just the bytes that it announces.
     """
-    leads = character_starts(data, start)
-    valid, position, wanted = leads & 1 != 0, start, leads & (1 << size) - 1
-    while wanted:
-        offset = trailing_zeros(wanted)
-        code, width = decode(data, start + offset)
-        valid &= (_LEAST_CODE[at(width)] <= code) & (code <= _LAST_CODE)
-        valid &= start + offset == position
-        codes[at(used)] = code
-        position, used, wanted = start + offset + width, used + 1, wanted & wanted - 1
-    overhang = (1 << max(position - start - size, 0)) - 1  # the last character's bytes beyond
-    return position, used, valid and leads >> size & overhang == 0
+    for i in range(_WINDOW):
+        codes[at(used + i)] = _checked_code(data, start + i)
+    inside, leads = (1 << size) - 1, character_starts(data, start)
+    announced = (bytes_above(data, start, _LAST_CONTINUATION) & inside) << 1
+    announced |= (bytes_above(data, start, 0xDF) & inside) << 2
+    announced |= (bytes_above(data, start, 0xEF) & inside) << 3
+    first, waiting, all_bits = used, leads & inside, 0
+    while waiting:
+        codes[at(used)] = code = codes[at(first + trailing_zeros(waiting))]
+        used, waiting, all_bits = used + 1, waiting & waiting - 1, all_bits | code
+    valid = all_bits < _INVALID and ~leads & (inside | announced) == announced
+    return start + bit_length(inside | announced), used, valid
 
 
 @step
@@ -90,7 +113,9 @@ def _decode_one(data: Array, position: int, end: int, codes: Array, used: int) -
             size = min(64, end - position)
             position, used = position + size, used + size
             continue
-        position, used, valid = _decode_window(data, position, min(60, end - position), codes, used)
+        position, used, valid = _decode_window(
+            data, position, min(_WINDOW, end - position), codes, used
+        )
         if not valid or position > end:
             return -1
     return used
