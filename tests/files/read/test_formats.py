@@ -126,7 +126,7 @@ def test_repeated_texts_come_in_batches_of_the_usual_size(tmp_path, monkeypatch,
     path = tmp_path / "x.parquet"
     options = {"use_dictionary": False, "column_encoding": encoding} if encoding else {}
     pq.write_table(pa.table({"b": texts}), path, **options)
-    source = _parquet.Parquet(StoredFile.at(path, None), ReadOptions(), ["b"])
+    source = _parquet.Parquet(StoredFile.at(path, ReadOptions()), ReadOptions(), ["b"])
     columns = [piece.columns[0] for piece in source.pieces([0])]
     assert pa.chunked_array(columns).to_pylist() == texts
     assert max(column.nbytes for column in columns) < 110_000

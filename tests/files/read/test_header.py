@@ -11,7 +11,7 @@ NEWS = '"3","Stocks; up","Wall St. said ""no"",\\then fell"\n"2","Cup","A | B"\n
 CLICKS = "0\t1\t2\t68fd1e64\t\n1\t\t3\t05db9164\t\n0\t1\t\t\tc2a93b37\n"
 
 
-@pytest.mark.parametrize("name", ["sms.txt", "sms.tsv"])
+@pytest.mark.parametrize("name", ["sms.txt", "sms.tsv", "SMSSpamCollection"])
 def test_texts_with_plain_quotes(save, read, name):
     path = save(SMS, name)
     assert read(path, {"1": "label", "2": "text"}, no_header=True) == [LABELS, TEXTS]

@@ -48,6 +48,19 @@ def test_parts_of_text_formats(folder, read):
     assert read(folder({"d=3/own.csv": "a,D\n3,own\n"}), {"d": "key"}) == [["1", "2", "own"]]
 
 
+def test_a_json_part_of_spark_may_lack_a_column(folder, read):
+    parts = ['{"n": 1}', "", '{"n": 2, "t": "x"}']
+    root = folder({f"part-0000{i}-0a1b-c000.json": part for i, part in enumerate(parts)})
+    assert read(root, {"t": "text"}) == read(root / "*.json", {"t": "text"}) == [[None, "x"]]
+    with pytest.raises(ValueError, match="no column 'typo'"):
+        read(root, {"typo": "text"})
+
+
+def test_a_verbatim_reading_has_the_columns_of_the_file_alone(folder):
+    files = DataFiles([str(folder({"d=1/p.csv": "a\n1\n"}))], ReadOptions())
+    assert (files.names, files.verbatim_names) == (["a", "d"], ["a"])
+
+
 def test_partitions_are_part_of_a_fingerprint(folder):
     root = folder({"d=1/p.csv": "a\n1\n", "d=1/q.csv": "a\n1\n", "d=2/p.csv": "a\n1\n"})
     files = DataFiles([str(root)], ReadOptions())
@@ -108,5 +121,5 @@ def test_a_pipe(tmp_path, read):
     os.mkfifo(pipe := tmp_path / "63")
     writer = threading.Thread(target=pipe.write_text, args=['{"a": 1}'], daemon=True)
     writer.start()
-    assert read(pipe, {"a": "key"}, format="jsonl") == [["1"]]
+    assert read(pipe, {"a": "key"}) == [["1"]]
     writer.join()

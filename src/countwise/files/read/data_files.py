@@ -8,13 +8,12 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from countwise.columns.frames import is_text
 from countwise.files.options import ReadOptions
-from countwise.files.read import source as _source
+from countwise.files.read.batch_size import regrouped
 from countwise.files.read.delimited import Delimited, Verbatim
 from countwise.files.read.header import folded
 from countwise.files.read.json_lines import JsonLines
@@ -22,8 +21,8 @@ from countwise.files.read.labels import Labels
 from countwise.files.read.parquet import Parquet
 from countwise.files.read.partitioned import Partitioned
 from countwise.files.read.patterns import expand
-from countwise.files.read.source import Cells, Piece, Source, contents_of
-from countwise.files.read.stored_file import StoredFile
+from countwise.files.read.source import Cells, Source, contents_of
+from countwise.files.read.stored_file import StoredFile, is_spark_part
 from countwise.files.read.text_folder import TextFolder
 from countwise.files.read.times import Times
 from countwise.files.read.values import (
@@ -59,7 +58,7 @@ class DataFiles:
         self.options = options
         self.notes: list[str] = []
         files: dict[Path, StoredFile] = {}
-        for file in (file for pattern in patterns for file in expand(pattern, options.format)):
+        for file in (file for pattern in patterns for file in expand(pattern, options)):
             if files.setdefault(file.path.resolve(), file) is not file:
                 self._note(f"{file.path} is named more than once and was read once.")
         if not files:
@@ -67,6 +66,7 @@ class DataFiles:
         self._files = {file.path: file for file in files.values()}
         self.paths = list(self._files)
         self._sources: dict[tuple[Path, frozenset[str], bool], Source] = {}
+        self._part_fields: dict[frozenset[str], list[str]] = {}
         self._digests: dict[Path | Source, str] = {}
         self.rows_read: dict[Path, int] = {}  # by the latest reading of each file
         self._wanted: frozenset[str] = frozenset()
@@ -152,7 +152,7 @@ class DataFiles:
     ) -> Iterator[list[pa.Array]]:
         distinct = list(dict.fromkeys(positions))
         rows = empty_rows = self.rows_read[source.path] = 0
-        for piece in _regrouped(source.pieces(distinct)):
+        for piece in regrouped(source.pieces(distinct)):
             rows += len(piece.rows)
             self.rows_read[source.path] = rows
             empty_rows += piece.empty_rows
@@ -177,11 +177,26 @@ class DataFiles:
             file = self._files[path]
             reader = _READERS[file.format]
             reader = Verbatim if verbatim and reader is Delimited else reader
-            in_path = set(map(folded, file.partitions))
-            wanted = sorted(name for name in self._wanted if folded(name) not in in_path)
-            source = reader(file, self.options, wanted)
-            self._sources[key] = Partitioned(source) if in_path else source
+            source = reader(file, self.options, self._wanted_in(file))
+            if isinstance(source, JsonLines) and is_spark_part(path):
+                source.expect(self._fields_of_parts())
+            self._sources[key] = Partitioned(source) if file.partitions and not verbatim else source
         return self._sources[key]
+
+    def _wanted_in(self, file: StoredFile) -> list[str]:
+        in_path = set(map(folded, file.partitions))
+        return sorted(name for name in self._wanted if folded(name) not in in_path)
+
+    def _fields_of_parts(self) -> list[str]:
+        """Spark writes no nulls in JSON, so a column may be absent from a whole part."""
+        if self._wanted not in self._part_fields:
+            parts = [
+                f for f in self._files.values() if f.format == "jsonl" and is_spark_part(f.path)
+            ]
+            sources = (JsonLines(file, self.options, self._wanted_in(file)) for file in parts)
+            fields = {folded(name): name for source in sources for name in source.names}
+            self._part_fields[self._wanted] = list(fields.values())
+        return self._part_fields[self._wanted]
 
     def _note(self, *notes: str) -> None:
         self.notes.extend([note for note in dict.fromkeys(notes) if note not in self.notes])
@@ -203,34 +218,6 @@ def _converter(
         "id": to_ids if len(types) > 1 or any(map(is_text, types)) else attrgetter("values"),
     }
     return converters[role]
-
-
-def _regrouped(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """Join small pieces, and split those that have far more rows than a batch."""
-    held: list[Piece] = []
-    rows = size = 0
-    for piece in pieces:
-        for start in range(0, max(len(piece.rows), 1), _source.BATCH_ROWS):
-            part = slice(start, start + _source.BATCH_ROWS)
-            columns = [column[part] for column in piece.columns]
-            held.append(Piece(columns, piece.rows[part], 0 if start else piece.empty_rows))
-            rows += len(held[-1].rows)
-            size += sum(column.nbytes for column in columns)
-            if rows >= _source.BATCH_ROWS or size >= _source.BATCH_BYTES:
-                yield _joined(held)
-                held, rows, size = [], 0, 0
-    if held:
-        yield _joined(held)
-
-
-def _joined(pieces: list[Piece]) -> Piece:
-    if len(pieces) == 1:
-        return pieces[0]
-    return Piece(
-        [pa.concat_arrays(parts) for parts in zip(*(p.columns for p in pieces), strict=True)],
-        np.concatenate([piece.rows for piece in pieces]),
-        sum(piece.empty_rows for piece in pieces),
-    )
 
 
 def _refuse_second_header(columns: list[Cells]) -> None:

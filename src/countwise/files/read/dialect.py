@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from countwise.files.read.header import MAX_CELLS
 
-_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n)")
 _ESCAPED = re.compile(r'\\(["\\])')
 
 
@@ -49,11 +48,12 @@ class Dialect:
 
         A record is split into `MAX_CELLS` + 1 cells at most, which no table accepts.
         """
-        at = 0
-        while line := _LINE.match(text, at):
-            if self.quote == "none" or '"' not in line[1]:
-                at = line.end()
-                yield line[1].split(self.delimiter, MAX_CELLS), at
+        at, newlines = 0, text.replace("\r", "\n")
+        while at < len(text):
+            end = newlines.index("\n", at)
+            if self.quote == "none" or text.find('"', at, end) < 0:
+                line, at = text[at:end], end + 1 + text.startswith("\r\n", end)
+                yield line.split(self.delimiter, MAX_CELLS), at
                 continue
             cells, mark = [], self.delimiter
             while mark == self.delimiter:

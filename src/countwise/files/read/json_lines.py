@@ -5,7 +5,7 @@ Numbers keep their spelling, so a field may be a number here and a string there.
 
 import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from countwise.files.options import ReadOptions
@@ -48,6 +48,12 @@ class JsonLines(Source):
         self.names = list(self._spellings)
         if not self.names:
             raise ValueError(f"{self.path} is empty: it has no JSON object with a field.")
+
+    def expect(self, fields: Iterable[str]) -> None:
+        """Take these as columns, even if no object of this file has them."""
+        own = set(map(folded, self.names))
+        self._spellings.update(dict.fromkeys(name for name in fields if folded(name) not in own))
+        self.names = list(self._spellings)
 
     def rows_hint(self) -> int | None:
         if self._is_array:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from countwise.files.options import ReadOptions
 from countwise.files.read.dialect import Dialect
 from countwise.files.read.header import SEARCHED_ROWS, Header, find_header
-from countwise.files.read.quoting import ALWAYS_QUOTING, SPARK_PART
-from countwise.files.read.stored_file import StoredFile
+from countwise.files.read.quoting import ALWAYS_QUOTING
+from countwise.files.read.stored_file import StoredFile, is_spark_part
 
 
 class Layout(NamedTuple):
@@ -27,7 +27,7 @@ def find_layout(
     """The reading whose header fits best. Of equal ones, that with the earlier delimiter."""
     layouts = []
     for delimiter in options.delimiter or ("\t,;|" if file.format == "tsv" else ",\t;|"):
-        guesses = ["double", *["backslash"] * bool(SPARK_PART.match(file.path.name))]
+        guesses = ["double", *["backslash"] * is_spark_part(file.path)]
         guesses += ["none"] * (delimiter not in ALWAYS_QUOTING and delimiter in text)
         readings = []
         for quote in [options.quote] if options.quote else guesses:

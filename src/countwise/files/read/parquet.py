@@ -47,7 +47,7 @@ class Parquet(Source):
                     done += len(batch)
 
     def _rows_at_once(self, metadata: pq.FileMetaData, index: int, names: set[str]) -> int:
-        """As many as fit a batch once they are decoded.
+        """As many as fill a quarter of a batch once they are decoded.
 
         A repeated text is stored once, so a row group's size does not tell that. Reading a few
         rows brings each column's whole dictionary, and so the longest text that can repeat.
@@ -64,7 +64,7 @@ class Parquet(Source):
                 columns = [chunk.path_in_schema for chunk in texts]
                 first = next(file.iter_batches(_PROBED_ROWS, [index], columns))
                 row_bytes = max(row_bytes, sum(map(_longest, first.columns)))
-        return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(row_bytes, 1))))
+        return max(1, min(BATCH_ROWS, int(BATCH_BYTES / 4 / max(row_bytes, 1))))
 
     @contextmanager
     def _opened(self, **options: Any) -> Iterator[pq.ParquetFile]:

@@ -5,7 +5,6 @@ that starts with a quote would swallow the rows after it. Spark escapes quotes w
 The answer holds for a whole file, so it may take a reading of its own.
 """
 
-import re
 from collections.abc import Collection, Iterable, Iterator
 
 import pyarrow as pa
@@ -14,9 +13,9 @@ import pyarrow.compute as pc
 from countwise.files.read import lines
 from countwise.files.read.dialect import Dialect, QuoteError
 from countwise.files.read.source import Source
+from countwise.files.read.stored_file import is_spark_part
 
 ALWAYS_QUOTING = ",;"  # separators that texts hold too often for a file to do without quotes
-SPARK_PART = re.compile(r"part-\d+-.*c\d{3}\.csv")
 
 
 def style_of(source: Source, delimiter: str, widths: Collection[int], header_row: int) -> str:
@@ -25,7 +24,7 @@ def style_of(source: Source, delimiter: str, widths: Collection[int], header_row
     def blocks() -> Iterator[str]:
         return lines.blocks(source.file, source.options.encoding, lines.BLOCK_BYTES)
 
-    if SPARK_PART.match(source.path.name):
+    if is_spark_part(source.path):
         return "backslash" if _has_backslash_escapes(blocks(), delimiter) else "double"
     if delimiter in ALWAYS_QUOTING:
         return "double"

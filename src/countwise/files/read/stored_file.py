@@ -1,5 +1,6 @@
 """One input: its name, where its bytes are, and what its name says about it."""
 
+import re
 import shutil
 import tempfile
 import weakref
@@ -9,7 +10,7 @@ from typing import IO
 from urllib.parse import unquote
 
 from countwise.core.atomic import naming
-from countwise.files.options import FORMATS
+from countwise.files.options import FORMATS, ReadOptions
 from countwise.files.read.packing import inner_suffix, is_packed
 
 SUFFIXES = {
@@ -20,6 +21,8 @@ SUFFIXES = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
 }
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_SPARK_PART = re.compile(r"part-\d+-.*c\d{3}\.")
+_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
 
 
 @dataclass(eq=False)
@@ -30,11 +33,13 @@ class StoredFile:
     partitions: dict[str, str | None] = field(default_factory=dict)
 
     @classmethod
-    def at(cls, path: Path, format: str | None) -> "StoredFile":
+    def at(cls, path: Path, options: ReadOptions) -> "StoredFile":
         suffix = inner_suffix(path)
         if suffix in (".tar", ".tgz"):
             raise ValueError(f"{path} is a tar archive. Unpack it, and name the files to read.")
-        format = format or SUFFIXES.get(suffix)
+        format = options.format or SUFFIXES.get(suffix)
+        if not (format or suffix) and (options.no_header or options.names or options.delimiter):
+            format = "csv"
         if format is None:
             raise ValueError(
                 f"The name of {path} does not tell its format. "
@@ -49,14 +54,20 @@ class StoredFile:
     @classmethod
     def copy_of(cls, stream: IO[bytes], path: Path, format: str | None) -> "StoredFile":
         """A stream comes once, and files are read more often, so it is kept on disk meanwhile."""
+        start = stream.read(100)
         folder = Path(tempfile.mkdtemp(prefix="countwise-"))
         location = folder / ("input" + path.suffix * is_packed(path))
-        format = format or SUFFIXES.get(path.suffix.lower(), "csv")
-        file = cls(path, location, format)
+        usual = "jsonl" if _JSON_START.match(start) else "csv"
+        file = cls(path, location, format or SUFFIXES.get(path.suffix.lower(), usual))
         weakref.finalize(file, shutil.rmtree, folder, ignore_errors=True)
         with naming(location), location.open("wb") as copy:
+            copy.write(start)
             shutil.copyfileobj(stream, copy)
         return file
+
+
+def is_spark_part(path: Path) -> bool:
+    return bool(_SPARK_PART.match(path.name))
 
 
 def partitions_of(path: Path) -> dict[str, str | None]:
