@@ -13,10 +13,9 @@ import numpy as np
 from numba import njit
 
 from countwise.kernels.cache import KernelCache
+from countwise.kernels.compiling import OPTIONS, KernelCompiler, inlined
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 # In a hot loop, `array[at(i)]` says that i is not negative and spares the test for Python's
 # counting from the end. Use it only as an index: unsigned plus signed is a float in Numba.
@@ -34,7 +33,7 @@ def kernel_with_gil(function: _Function) -> _Function:
 
 
 def _cached(function: _Function, nogil: bool) -> _Function:
-    compiled = njit(function, nogil=nogil, **_OPTIONS)
+    compiled = njit(function, nogil=nogil, pipeline_class=KernelCompiler, **OPTIONS)
     with suppress(RuntimeError):  # Numba found no writable folder for its cache
         vars(compiled).update(_cache=KernelCache(function))  # where `cache=True` puts Numba's own
     return compiled
@@ -42,4 +41,4 @@ def _cached(function: _Function, nogil: bool) -> _Function:
 
 def step(function: _Function) -> _Function:
     """Compile a helper that only compiled code calls. It is inlined there."""
-    return njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return inlined(function)

@@ -29,7 +29,7 @@ _PAGE = 256
 _POOL_SIZE = 2**18  # all of Unicode takes less than half of this
 _WINDOW = 64
 _MOST_RANGES = 4
-_CAPITAL_SIGMA, _FINAL_SIGMA = ord("Σ"), ord("ς")
+_CAPITAL_A, _CAPITAL_SIGMA, _FINAL_SIGMA = map(ord, "AΣς")
 
 # An entry packs these flags, the replacement's length in bytes, and its content. That is the bytes
 # themselves for a _PLAIN character, or else where they start in the pool.
@@ -177,7 +177,7 @@ def _fold_ascii(table: _Translation, text: Array, start: int) -> None:
     for i in range(_WINDOW):
         byte = text[at(start + i)]
         kept = _within(byte, *a) | _within(byte, *b) | _within(byte, *c) | _within(byte, *d)
-        lowered = np.uint8(byte | 32 * _within(byte, ord("A"), 26 * table.lowercase))
+        lowered = np.uint8(byte | 32 * _within(byte, _CAPITAL_A, 26 * table.lowercase))
         text[at(start + i)] = lowered if kept else np.uint8(SPACE)
 
 
