@@ -75,7 +75,7 @@ def check_agreement(X, y):
 
 def compare(title, X, y, contenders):
     sample = X[:2000], y[:2000]
-    print_table(title, [measure(c, (X, y), sample, keep_output=False) for c in contenders])
+    print_table(title, measure(contenders, (X, y), sample))
 
 
 def main():

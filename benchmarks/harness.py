@@ -1,8 +1,9 @@
 """Timing and weighing contenders on the same input, each in a process of its own.
 
-A contender first runs once on a small sample, so that imports and compiling are not timed. Each
-timed run then gets a fresh copy of the input, so nothing that a run caches inside its input helps
-the next. The time is the best of the runs; memory is measured on the first.
+A contender first runs once on a small sample, so that imports and compiling are not timed. Then the
+contenders take turns, so that a machine whose speed drifts treats them alike, and each one's time
+is the median of its runs. Every run gets a fresh copy of the input, so nothing that it caches in
+its input helps the next. Memory is measured on the first.
 """
 
 import gc
@@ -15,16 +16,18 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import joblib
 
-_FEWEST_RUNS, _MOST_RUNS = 3, 1000
-_ENOUGH_SECONDS = 2.0
-_TOO_SLOW_TO_REPEAT = 8.0
+RUNS = 3
+_TOO_SHORT_TO_TIME, _REPEATS = 0.01, 101  # such a run is the median of many calls
+
+_here: dict[str, Any] = {}  # in a contender's process: its function, and the pickled input
 
 
 class Contender(NamedTuple):
@@ -37,24 +40,39 @@ class Contender(NamedTuple):
     name: str
     prepare: Callable[[], Callable[[Any], Any]]
     threads: int | None = None  # the limit for Rayon, Polars and OpenMP; None is all cores
+    keeps_output: bool = False  # that of its first run, for checking
 
 
 class Measurement(NamedTuple):
     name: str
-    seconds: float
-    runs: int
+    times: list[float]
     peak_mb: float  # of the whole process: interpreter, libraries, input and work
     added_mb: float  # how far the run raised that above its start
     output: Any
 
+    @property
+    def seconds(self) -> float:
+        return median(self.times)
 
-def measure(contender: Contender, data: Any, sample: Any, keep_output: bool = True) -> Measurement:
-    """Run a contender on `data` in a new process, after warming it up on `sample`."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        if contender.threads is not None:
+
+def measure(
+    contenders: Sequence[Contender], data: Any, sample: Any, runs: int = RUNS
+) -> list[Measurement]:
+    """Run the contenders on `data` in turns, after warming each up on `sample`."""
+    pickled, spawn = pickle.dumps(data), multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        processes = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in contenders]
+        for contender, process in zip(contenders, processes, strict=True):
             process.submit(_limit_threads, contender.threads).result()
-        arguments = pickle.dumps(data), sample, keep_output
-        return process.submit(_measure_here, contender, *arguments).result()
+            process.submit(_warm_up, contender, pickled, sample).result()
+        rows = [
+            process.submit(_first_run, contender).result()
+            for contender, process in zip(contenders, processes, strict=True)
+        ]
+        for _ in range(runs - 1):
+            for row, process in zip(rows, processes, strict=True):
+                row.times.append(process.submit(_later_run).result())
+    return rows
 
 
 def print_machine(packages: Iterable[str]) -> None:
@@ -64,44 +82,54 @@ def print_machine(packages: Iterable[str]) -> None:
 
 
 def print_table(title: str, measurements: Sequence[Measurement]) -> None:
-    """One line for each contender. Its speed is relative to the first one's."""
-    width = max(len(row.name) for row in measurements)
-    print(f"\n{title}\n  {'':{width}}  {'ms':>10}  {'speed':>7}  runs  peak MB  added MB")
+    """One line for each contender. Its speed is relative to the first one's, also turn by turn."""
+    width, peer = max(len(row.name) for row in measurements), measurements[0]
+    print(f"\n{title}\n  {'':{width}}  {'ms':>10}  {'speed':>7}  {'range':>11}  peak MB  added MB")
     for row in measurements:
-        speed = measurements[0].seconds / row.seconds
+        speeds = [theirs / ours for theirs, ours in zip(peer.times, row.times, strict=True)]
+        spread = f"{min(speeds):.1f}-{max(speeds):.1f}"
         print(
-            f"  {row.name:{width}}  {row.seconds * 1000:10,.3f}  {speed:6.1f}x  {row.runs:4}"
-            f"  {row.peak_mb:7,.0f}  {row.added_mb:8,.0f}",
+            f"  {row.name:{width}}  {row.seconds * 1000:10,.3f}  {peer.seconds / row.seconds:6.1f}x"
+            f"  {spread:>11}  {row.peak_mb:7,.0f}  {row.added_mb:8,.0f}",
             flush=True,
         )
 
 
-def _limit_threads(threads: int) -> None:
-    for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"):
-        os.environ[name] = str(threads)
+def _limit_threads(threads: int | None) -> None:
+    if threads is not None:
+        for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS", "POLARS_MAX_THREADS"):
+            os.environ[name] = str(threads)
 
 
-def _measure_here(contender: Contender, pickled: bytes, sample: Any, keep: bool) -> Measurement:
-    run = contender.prepare()
-    run(sample)
-    data = pickle.loads(pickled)
+def _warm_up(contender: Contender, pickled: bytes, sample: Any) -> None:
+    _here.update(run=contender.prepare(), pickled=pickled)
+    _here["run"](sample)
+
+
+def _first_run(contender: Contender) -> Measurement:
+    data = pickle.loads(_here["pickled"])
     gc.collect()
     before = _restart_peak()
-    first, output = _timed(run, data)
-    peak, times = _peak_mb(), [first]
-    del data
-    while first < _TOO_SLOW_TO_REPEAT and len(times) < _MOST_RUNS:
-        if len(times) >= _FEWEST_RUNS and sum(times) >= _ENOUGH_SECONDS:
-            break
-        times.append(_timed(run, pickle.loads(pickled))[0])
-    whole = peak - len(pickled) / 1e6  # the pickled copy is the harness's own
-    output = output if keep else None
-    return Measurement(contender.name, min(times), len(times), whole, peak - before, output)
+    seconds, output = _timed(data)
+    peak = _peak_mb()
+    whole = peak - len(_here["pickled"]) / 1e6  # the pickled copy is the harness's own
+    output = output if contender.keeps_output else None
+    return Measurement(contender.name, [_steadied(seconds)], whole, peak - before, output)
 
 
-def _timed(run: Callable[[Any], Any], data: Any) -> tuple[float, Any]:
+def _later_run() -> float:
+    return _steadied(_timed(pickle.loads(_here["pickled"]))[0])
+
+
+def _steadied(seconds: float) -> float:
+    if seconds >= _TOO_SHORT_TO_TIME:
+        return seconds
+    return median(_timed(pickle.loads(_here["pickled"]))[0] for _ in range(_REPEATS))
+
+
+def _timed(data: Any) -> tuple[float, Any]:
     start = time.perf_counter()
-    output = run(data)
+    output = _here["run"](data)
     return time.perf_counter() - start, output
 
 

@@ -79,7 +79,7 @@ def _compare(name: str, n_rows: int) -> None:
     _prepare(_COMMANDS[name])(sample)  # compile here, so that no measured process holds a compiler
     for rows in (n_rows // 10, n_rows):
         data = _data_file(rows)
-        found = measure(contender, data, sample)
+        [found] = measure([contender], data, sample)
         if name == "build":
             _check_counts("model.cw", rows)
         print(
