@@ -7,13 +7,13 @@ import pickle
 import tempfile
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 
-from countwise import CountFeaturizer
-from countwise.categorical.folded import FoldedCounter
-from countwise.spark.tables import Tables
+from countwise import CountFeaturizer, passes
+from countwise.protocol import Batch
 
 COUNTS = (1_100_000, 1_500_000, 2_000_000)  # tables grow by doubling, so the cost varies
 
@@ -22,18 +22,19 @@ def bytes_per_key(count, cv):
     """For keys of 16 characters and two classes, counted in batches."""
     ids = np.arange(count)
     keys = pa.array([f"{i:016x}" for i in range(count)])
-    folded = FoldedCounter(CountFeaturizer(cv=cv))
+    counter = CountFeaturizer(cv=cv, classes=[0, 1])
+    plan = counter.plan(SimpleNamespace(columns=["key"], labels_are_typed=True), training=True)
+    pieces = np.array_split(ids, 20)
     tracemalloc.start()
-    for rows in np.array_split(ids, 20):
-        folded.count({"key": keys.take(rows)}, rows % 2, None, rows)
+    table = passes.count(plan, (Batch({"key": keys.take(i)}, i % 2, fold_ids=i) for i in pieces))
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    shuffled = sum(part.nbytes for part in Tables({}, folded).parts())
+    shuffled = sum(section.get().nbytes for section in table.sections())
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.cw")
-        folded.whole().save(path)
+        counter.with_table(table).save(path)
         return (
-            np.array([held, peak, shuffled, len(pickle.dumps(folded)), path.stat().st_size]) / count
+            np.array([held, peak, shuffled, len(pickle.dumps(table)), path.stat().st_size]) / count
         )
 
 

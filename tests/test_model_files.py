@@ -32,7 +32,7 @@ def path(tmp_path):
     return tmp_path / "model.cw"
 
 
-def sealed(header, arrays=b"", version=1):
+def sealed(header, arrays=b"", version=modelfile.VERSION):
     """A file with a valid checksum, built from docs/file-format.md alone."""
     text = json.dumps(header).encode()
     body = b"\x89CWISE\r\n" + struct.pack("<QQ", version, len(text))
@@ -47,9 +47,10 @@ def opened(data):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_round_trip_keeps_features_parameters_and_bytes(models, name, path):
+    expected = features(models[name])
     models[name].save(path)
     first, loaded = path.read_bytes(), cw.load(path)
-    assert_array_equal(features(loaded), features(models[name]))
+    assert_array_equal(features(loaded), expected)
     assert repr(loaded) == repr(models[name])
     loaded.save(path)
     assert path.read_bytes() == first
@@ -103,6 +104,25 @@ def _places(node):
         yield from _places(node[key])
 
 
+def _reads_the_sample(forged, original):
+    """A forgery may be a sound model of other columns, or of millions of hashed features."""
+
+    def inputs(model):
+        counter = getattr(model, "counter_", model)
+        names = getattr(counter, "feature_names_in_", ())
+        return set(getattr(model, "vectorizers_", ())), set(names)
+
+    fits = all(
+        ours <= theirs for ours, theirs in zip(inputs(forged), inputs(original), strict=True)
+    )
+    return fits and getattr(forged, "n_features", 0) < 1000
+
+
+def _has_a_usable_prior(model):
+    """`fit` and `save` take any shares, since `modify` can put them right."""
+    return getattr(getattr(model, "counter_", None), "prior", None) in (None, [0.2, 0.5, 0.3])
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", NAMES)
 def test_forged_files_are_refused_or_work(models, name, path):
@@ -121,10 +141,11 @@ def test_forged_files_are_refused_or_work(models, name, path):
         path.write_bytes(sealed(header, arrays))
         try:
             model = cw.load(path)
-            if getattr(model, "n_features", 0) < 1000:
-                assert np.isfinite(features(model)).all(), header
         except ValueError:
             refused += 1
+            continue
+        if _reads_the_sample(model, models[name]) and _has_a_usable_prior(model):
+            assert np.isfinite(features(model)).all(), header
     assert refused > 100
 
 

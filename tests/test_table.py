@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from conftest import ROOT
+from drivers import Pieces
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -12,8 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer
-from countwise.batches import TwoPasses
+from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer, passes
 from countwise.categorical.read.folds import hashed_folds
 
 
@@ -51,7 +51,7 @@ def test_updates_and_merges_give_one_fit(orders, vectorizer):
     updated = table(**params).partial_fit(old).partial_fit(new)
     assert_array_equal(updated.transform(orders).toarray(), expected)
     merged = table(**params).fit(old).merge(table(**params).fit(new), decay=0.5)
-    decayed = table(**params).fit(old).partial_fit(new, decay=0.5)
+    decayed = table(**params).fit(old).partial_fit(new, decay=0.5, refresh=True)
     assert_array_equal(merged.transform(orders).toarray(), decayed.transform(orders).toarray())
 
 
@@ -72,17 +72,13 @@ def test_two_passes_match_the_same_folds_in_memory(orders, kind):
         "noise_scale": 1,
         "table": kind,
     }
-    passes = TwoPasses(table(counter=CountFeaturizer(**params)))
-    batches = np.split(np.arange(len(orders)), [1, 700])
-    for rows in batches:
-        passes.count(orders.iloc[rows], rows)
-    found = np.vstack(
-        [passes.describe(orders.iloc[rows], rows, rows).toarray() for rows in batches]
-    )
+    rows = Pieces(orders, [1, 700], label="fraud")
+    model, describer = passes.fit_transform(table(counter=CountFeaturizer(**params)), rows)
+    found = rows.described(describer)
     folds = PredefinedSplit(hashed_folds(np.arange(len(orders)), 5, 0))
     whole = table(counter=CountFeaturizer(**params, cv=folds))
     assert_array_equal(found, whole.fit_transform(orders).toarray())
-    assert (passes.fitted().transform(orders) != whole.transform(orders)).nnz == 0
+    assert (model.transform(orders) != whole.transform(orders)).nnz == 0
 
 
 def test_in_a_pipeline(orders):

@@ -1,71 +1,278 @@
-"""What every countwise estimator shares: checked parameters, saving, and the rules of a merge."""
+"""What every estimator does with its table: update, merge, refresh, save and pickle."""
 
-import json
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+import inspect
+import threading
+import warnings
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, Generic, TypeVar
 
-import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
+from sklearn.exceptions import NotFittedError
+from typing_extensions import Self
 
+from countwise import migrations
 from countwise.core import modelfile
 from countwise.core.atomic import PathLike
+from countwise.core.file_lock import locked
+from countwise.core.guard import Step
 from countwise.core.modelfile import State, require
 from countwise.core.rules import ParameterError, Rule, number
+from countwise.core.stored_params import decode_params, encode_params, is_ours
+from countwise.protocol import Batch, Change, Describer, Hold, Plan, Survey, Table
+
+_Table = TypeVar("_Table", bound=Table)
+_Class = TypeVar("_Class", bound=type)
+
+_STARTING = threading.RLock()
 
 
-class Estimator(BaseEstimator):
+def public(module: str) -> Callable[[_Class], _Class]:
+    """Have pickles name a class by its public home, so that its file is free to move."""
+
+    def rename(cls: _Class) -> _Class:
+        cls.__module__ = module
+        return cls
+
+    return rename
+
+
+class Estimator(BaseEstimator, Generic[_Table]):
+    """Parameters and a table. A subclass says how to plan, describe, encode and decode."""
+
     _rules: ClassVar[dict[str, Rule]] = {}
+    _not_pickled: ClassVar[frozenset[str]] = frozenset({"_table"})
+
+    takes_rows: ClassVar[bool] = True  # as files and Spark hold them, and not a matrix
+
+    _table: _Table  # there once it is fitted
+
+    # For users
+
+    def merge(
+        self, other: Self, decay: float = 1.0, weight: float = 1.0, *, refresh: bool = False
+    ) -> Self:
+        """A new estimator with these parameters and the counts `decay * self + weight * other`.
+
+        If either has given out features, the result keeps its columns, unless `refresh` is set.
+        """
+        return self.merge_all([other], decay, weight, refresh=refresh)
+
+    def merge_all(
+        self,
+        others: Iterable[Self],
+        decay: float = 1.0,
+        weight: float = 1.0,
+        *,
+        refresh: bool = False,
+    ) -> Self:
+        """`merge` with any number of others, in time that is linear in their sizes."""
+        check_factors(decay=decay, weight=weight)
+        if decay == weight == 0:
+            raise ValueError("decay=0 and weight=0 would leave no counts.")
+        total = self.update_plan().empty()
+
+        def add(table: Table, factor: float) -> None:
+            table.guard.read(total.add, table, Change(weight=factor, refresh=refresh))
+
+        add(self.table_, decay)
+        for other in others:
+            self._check_mergeable(other)
+            add(other.table_, weight)
+        return self.with_table(total)
+
+    def refresh(self) -> Self:
+        """A new estimator with the same counts, and the columns that one fit on them all gives."""
+        return self.merge_all([], refresh=True)
 
     def save(self, path: PathLike) -> None:
         """Write the fitted estimator to a file that `countwise.load` opens.
 
         The file holds data only, so a callable parameter is refused. An existing file is replaced
-        all at once, or not at all.
+        all at once, or not at all, after any command that is updating it has finished.
         """
-        modelfile.write(path, self._encode())
+        encoded = self.encoded()
+        with locked(path):
+            modelfile.write(path, encoded)
+
+    @property
+    def batch_ids_(self) -> list[str]:
+        """The ids of the batches, and the fingerprints of the files, that have been counted."""
+        table = self.table_
+        return table.guard.read(lambda: sorted(table.batches))
+
+    # For drivers: see protocol.py
+
+    @property
+    def table_(self) -> _Table:
+        try:
+            return self._table
+        except AttributeError:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet: call fit first."
+            ) from None
+
+    @property
+    def outcome_columns(self) -> tuple[str | None, str | None]:
+        """The names of the label and weight columns, if the estimator knows them."""
+        return None, None
+
+    def plan(self, survey: Survey, *, training: bool = False) -> Plan:
+        """How to count from nothing. With `training`, so that the rows can then be described."""
+        raise NotImplementedError
+
+    def update_plan(self, survey: Survey | None = None) -> Plan:
+        """How to count more rows for the table. It refuses parameters that no longer suit it."""
+        raise NotImplementedError
+
+    def describer(self, training: Table | None = None) -> Describer:
+        """The describer of new rows, or of the rows that were counted into `training`."""
+        raise NotImplementedError
+
+    def check_columns(self) -> None:
+        """Refuse a table that leaves no feature columns, as `fit` does."""
+
+    def with_table(self, table: Any) -> Self:
+        """An estimator with these parameters that takes over this table."""
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        twin._adopt(table)
+        return twin
+
+    def add_table(
+        self, piece: Table, decay: float = 1.0, refresh: bool = False, once: str | None = None
+    ) -> bool:
+        """Update the table, whole or not at all. Returns False if it has the batch `once`."""
+        table, is_new = self.table_, True
+
+        def stage() -> list[Step]:
+            nonlocal is_new
+            is_new = once not in table.batches
+            change = Change("update", decay, refresh=refresh)
+            return table.stage(piece, change) if is_new else []  # type: ignore[arg-type]
+
+        table.guard.write(stage)
+        return is_new
+
+    def saved_params(self) -> dict[str, Any]:
+        params = self.get_params(deep=False)
+        params.pop("n_jobs", None)  # it describes a machine, not a model
+        return params
+
+    def encoded(self) -> State:
+        """The estimator as a model file holds it."""
+        name, table = type(self).__name__, self.table_
+        if not is_ours(self):
+            raise ValueError(
+                f"A model file cannot hold the code of the subclass {name}; pickle it."
+            )
+        return {
+            "class": name,
+            "params": encode_params(self.saved_params()),
+            "output": getattr(self, "_sklearn_output_config", {}).get("transform"),
+            "state": table.guard.read(self._encode_state, True),
+        }
+
+    @classmethod
+    def from_encoded(cls, encoded: State, classes: Iterable[type]) -> Self:
+        """The estimator that `encoded` described, after checking all of it."""
+        estimator = cls(**decode_params(encoded["params"], classes))
+        estimator._validate()
+        estimator._decode_state(encoded["state"])
+        if encoded["output"] is not None:
+            require(encoded["output"] in ("default", "pandas", "polars"), "its output is unknown")
+            estimator.set_output(transform=encoded["output"])
+        return estimator
+
+    # For subclasses
+
+    def _first_plan(self, batch: Batch) -> Plan:
+        """`plan`, for rows in memory."""
+        raise NotImplementedError
+
+    def _encode_table(self, canonical: bool) -> State:
+        """JSON values and arrays of their own. If `canonical`, equal counts give equal states."""
+        raise NotImplementedError
+
+    def _decode_table(self, state: State) -> _Table:
+        raise NotImplementedError
+
+    def _adopt(self, table: _Table) -> None:
+        self._table = table
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, untouched, as scikit-learn requires."""
         self.__dict__.update({name: arguments[name] for name in self._rules if name in arguments})
 
-    def _check_params(self) -> None:
+    def _validate(self) -> None:
         for name, rule in self._rules.items():
             rule.check(name, getattr(self, name))
 
-    def _saved_params(self) -> dict[str, Any]:
-        params = self.get_params(deep=False)
-        params.pop("n_jobs", None)  # it describes a machine, not a model
-        return params
+    def _update(self, batch: Batch, decay: float, batch_id: Any, refresh: bool) -> Self:
+        """The body of `partial_fit`."""
+        check_factors(decay=decay)
+        name = None if batch_id is None else str(batch_id)
+        is_first = not self._has_table()
+        piece = (self._first_plan(batch) if is_first else self.update_plan()).count(batch)
+        if name is not None and piece.n_rows:
+            piece.remember([name])
+        if is_first and self._start_with(piece):
+            return self
+        if not self.add_table(piece, decay, refresh, once=name):
+            if refresh:
+                self.add_table(self.update_plan().empty(), refresh=True)
+            warnings.warn(f"The batch {name!r} was counted before, and is skipped.", stacklevel=3)
+        return self
 
-    def _get_state(self) -> State:
-        """What fitting learned, as JSON values and arrays."""
-        raise NotImplementedError
+    def _start_with(self, table: Any) -> bool:
+        """Adopt a first table, unless another thread was quicker."""
+        started = vars(self.with_table(table))
+        with _STARTING:
+            if is_first := not self._has_table():
+                self.__dict__.update(started)
+        return is_first
 
-    def _set_state(self, state: State) -> None:
-        """Take on a state from a file, checking all of it."""
-        raise NotImplementedError
+    def _has_table(self) -> bool:
+        return "_table" in vars(self)
 
-    def _encode(self) -> State:
-        name = type(self).__name__
-        if not type(self).__module__.startswith("countwise."):
-            raise ValueError(
-                f"A model file cannot hold the code of the subclass {name}; pickle it."
-            )
-        check_is_fitted(self)
-        params = {key: encode_param(key, value) for key, value in self._saved_params().items()}
-        return {"class": name, "params": params, "state": self._get_state()}
-
-    def _check_merge(self, other: Any, decay: float, weight: float) -> None:
+    def _check_mergeable(self, other: Any) -> None:
         if type(other) is not type(self):
-            raise ParameterError(
-                f"Cannot merge a {type(self).__name__} with a {type(other).__name__}."
-            )
-        check_is_fitted(self)
-        check_is_fitted(other)
-        check_factors(decay=decay, weight=weight)
-        if decay == weight == 0:
-            raise ValueError("decay=0 and weight=0 would leave no counts.")
+            ours, theirs = (f"{type(x).__module__}.{type(x).__name__}" for x in (self, other))
+            raise ParameterError(f"Cannot merge a {ours} with a {theirs}.")
+
+    def _encode_state(self, canonical: bool) -> State:
+        table = self.table_
+        ledger = {"hold": table.hold.name.lower(), "batches": sorted(table.batches)}
+        return self._encode_table(canonical) | ledger
+
+    def _decode_state(self, state: State) -> None:
+        table = self._decode_table(state)
+        require(all(isinstance(name, str) for name in state["batches"]), "a batch id is not text")
+        table.remember(state["batches"])
+        table.hold_columns(Hold[state["hold"].upper()])
+        self._adopt(table)
+
+    # For scikit-learn and pickle
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._has_table()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The plain attributes, and the table as a model file holds it."""
+        pickled = {name: item for name, item in vars(self).items() if name not in self._not_pickled}
+        state = (
+            self._table.guard.read(self._encode_state, False) if "_table" in vars(self) else None
+        )
+        return pickled | {"_format": modelfile.VERSION, "_state": state}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        ours = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("countwise"))
+        pickled = dict(pickled)
+        version = modelfile.known_version(pickled.pop("_format", 1), "The pickle")
+        attributes, state = migrations.upgraded_pickle(ours.__name__, pickled, version)
+        defaults = {name: p.default for name, p in inspect.signature(ours).parameters.items()}
+        self.__dict__.update(defaults | attributes)  # a parameter may be newer than the pickle
+        if state is not None:
+            self._decode_state(state)
 
 
 def check_factors(**factors: float) -> None:
@@ -73,71 +280,8 @@ def check_factors(**factors: float) -> None:
         number(0).check(name, factor)
 
 
-def require_same(action: str, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
-    """Refuse to combine counts that were made with different settings, naming each difference."""
-    differences = [
-        f"{name} is {_brief(value)} in one and {_brief(theirs[name])} in the other"
-        for name, value in ours.items()
-        if value != theirs[name]
-    ]
-    if differences:
-        raise ValueError(f"Cannot {action}: {'; '.join(differences)}.")
-
-
-def _brief(value: Any) -> str:
-    text = repr(sorted(value, key=str) if isinstance(value, frozenset) else value)
-    return text if len(text) <= 100 else f"{text[:97]}..."
-
-
-def decode_estimator(encoded: State, classes: Iterable[type[Estimator]]) -> Any:
-    """The estimator that `_encode` described, if it is of one of these classes."""
+def decode_estimator(encoded: State, classes: Iterable[type[Estimator[Any]]]) -> Any:
+    """The estimator that `encoded` described, if it is of one of these classes."""
     by_name = {cls.__name__: cls for cls in classes}
     require(encoded["class"] in by_name, f"it holds an unknown estimator, {encoded['class']!r}")
-    params = {name: decode_param(value, classes) for name, value in encoded["params"].items()}
-    estimator = by_name[encoded["class"]](**params)
-    estimator._check_params()
-    estimator._set_state(encoded["state"])
-    return estimator
-
-
-_COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-
-
-def encode_param(name: str, value: Any) -> Any:
-    """A parameter as JSON. What JSON lacks becomes a one-entry object that names the type."""
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
-    if isinstance(value, str | int | float | None):
-        return value
-    if name == "dtype":
-        return {"dtype": np.dtype(value).name}
-    if isinstance(value, Estimator) and type(value).__module__.startswith("countwise."):
-        params = {key: encode_param(key, item) for key, item in value._saved_params().items()}
-        return {"estimator": [type(value).__name__, params]}
-    if isinstance(value, Mapping):
-        return {"dict": [encode_param(name, list(pair)) for pair in value.items()]}
-    if callable(value) or isinstance(value, bytes) or not isinstance(value, Iterable):
-        raise ValueError(
-            f"Cannot save {name}={value!r}: a model file holds data only. Use pickle to keep it."
-        )
-    items = [encode_param(name, item) for item in value]
-    if isinstance(value, set | frozenset):
-        items.sort(key=json.dumps)  # a set's own order changes from process to process
-    return next(
-        ({tag: items} for tag, cls in _COLLECTIONS.items() if isinstance(value, cls)), items
-    )
-
-
-def decode_param(value: Any, classes: Iterable[type[Estimator]] = ()) -> Any:
-    if isinstance(value, list):
-        return [decode_param(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    ((tag, content),) = value.items()
-    if tag == "dtype":
-        return np.dtype(content).type
-    if tag == "estimator":
-        name, params = content
-        cls = {cls.__name__: cls for cls in classes}[name]
-        return cls(**{key: decode_param(item) for key, item in params.items()})
-    return (dict if tag == "dict" else _COLLECTIONS[tag])(decode_param(content))
+    return by_name[encoded["class"]].from_encoded(encoded, classes)

@@ -1,38 +1,118 @@
-"""What earlier releases stored, brought up to date."""
+"""What earlier releases stored, brought up to date before anything else sees it.
+
+Model files and pickles hold the same state, so a new format version needs one function from the
+old state to the new. Version 1 pickles are the exception: they hold an estimator's own attributes,
+under the names of private modules. Stand-ins for those names turn them into version 1 states.
+"""
 
 import sys
+from collections import namedtuple
 from importlib import import_module
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
-_MOVED = {
-    "countwise.categorical._featurizer": "countwise.categorical.featurizer",
-    "countwise.categorical._rows": "countwise.columns.sources",
-    "countwise.categorical._table": "countwise.categorical.count.count_table",
-    "countwise.text._hashing": "countwise.text",
-    "countwise.text._reference": "countwise.definitions.tokenizer",
-    "countwise.text._table": "countwise.text.count.term_table",
-    "countwise.text._tfidf": "countwise.text.derive.idf",
-    "countwise.text._transformers": "countwise.text",
-    "countwise.text._vectorizers": "countwise.text",
-    "countwise.text._vocabulary": "countwise.text.derive.vocabulary",
+State = dict[str, Any]
+
+
+def upgraded_file(encoded: State, version: int) -> State:
+    """An estimator as a model file holds it."""
+    if version > 1:
+        return encoded
+    kind, state = encoded["class"], encoded["state"]
+    if kind == "TableFeaturizer":
+        state["text"] = [[name, upgraded_file(part, 1)] for name, part in state["text"]]
+        state["counter"] = state["counter"] and upgraded_file(state["counter"], 1)
+    return encoded | {"output": None, "state": _state_2(kind, state)}
+
+
+def upgraded_pickle(kind: str, pickled: State, version: int) -> tuple[State, State | None]:
+    """A pickled estimator's plain attributes, and its state if it has one."""
+    if version > 1:
+        return pickled, pickled.pop("_state")
+    learned = {name.strip("_"): pickled.pop(name) for name in _LEARNED if name in pickled}
+    state = _state_1(kind, learned)
+    return pickled, None if state is None else _state_2(kind, state)
+
+
+def _state_2(kind: str, state: State) -> State:
+    """Nothing tells whether a version 1 model is in use, so its columns hold through updates."""
+    added: dict[str, State] = {
+        "CountFeaturizer": {"numbered": False, "shapes": []},
+        "CountVectorizer": {"columns": None},
+        "TfidfVectorizer": {"columns": None},
+        "TableFeaturizer": {"files": {}},
+    }
+    return {"hold": "fitted", "batches": []} | added.get(kind, {}) | state
+
+
+# Version 1 pickles
+
+_LEARNED = (
+    *("_table", "_inputs", "_stripped", "_derived", "classes_"),
+    *("_counted_with", "_pruning", "_tfidf", "_idf", "fixed_vocabulary_"),
+    *("_df", "_n_documents", "_total_length", "_dtype", "idf_", "average_length_"),
+    *("n_features_in_", "feature_names_in_"),
+)
+
+
+def _state_1(kind: str, learned: State) -> State | None:
+    import numpy as np  # here, so that importing countwise stays quick
+
+    idf = {} if learned.get("idf") is None else {"idf": np.asarray(learned["idf"], np.float64)}
+    if kind.endswith("Transformer") and (idf or "df" in learned):
+        names = learned.get("feature_names_in")
+        return (idf if kind == "TfidfTransformer" else {}) | {
+            "df": learned["df"] if "df" in learned else np.zeros(len(idf["idf"])),
+            "documents": learned.get("n_documents", 0.0),
+            "length": float(learned.get("total_length", 0)),
+            "float32": bool(learned.get("dtype") == np.float32),
+            "names": None if names is None else list(names),
+        }
+    if "table" not in learned:
+        return None
+    table, *sketch = learned["table"]
+    if kind == "CountFeaturizer":
+        inputs = {"inputs": list(learned["inputs"].names), "named": learned["inputs"].named}
+        return inputs | {"stripped": learned["stripped"], "sketch": sketch[0], "table": table}
+    settings = {name: learned.get(name) for name in ("pruning", "tfidf")}
+    return idf | {"table": table} | {name: s and s._asdict() for name, s in settings.items()}
+
+
+_Encoded = SimpleNamespace(decode=lambda *arguments: arguments)
+
+# For each private module, its stand-ins, or else the module that now has its names.
+_OLD_MODULES: dict[str, str | dict[str, Any]] = {
+    "categorical._featurizer": "categorical",
+    "categorical._rows": {"Inputs": namedtuple("Inputs", "names named")},
+    "categorical._table": {"CountTable": _Encoded},
+    "core.display": "core.listing",
+    "text._hashing": "text",
+    "text._reference": "definitions.tokenizer",
+    "text._table": {"TermTable": _Encoded},
+    "text._tfidf": {"Tfidf": namedtuple("Tfidf", "norm use_idf smooth_idf sublinear_tf")},
+    "text._transformers": "text",
+    "text._vectorizers": "text",
+    "text._vocabulary": {"Pruning": namedtuple("Pruning", "min_df max_df max_features binary")},
 }
 
 
-class PickledModules:
-    """An import hook for the modules that pickles of version 1 name."""
+class _OldModules:
+    """An import hook, since unpickling imports the modules that a pickle names."""
 
     def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name in _MOVED else None  # type: ignore[arg-type]
+        is_old = name.startswith("countwise.") and name.partition(".")[2] in _OLD_MODULES
+        return ModuleSpec(name, self) if is_old else None  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        home = vars(import_module(_MOVED[module.__name__]))
-        vars(module).update({name: item for name, item in home.items() if name[0] != "_"})
+        names = _OLD_MODULES[module.__name__.partition(".")[2]]
+        if isinstance(names, str):
+            names = vars(import_module(f"countwise.{names}"))
+        vars(module).update({name: item for name, item in names.items() if name[0] != "_"})
 
 
 def open_old_pickles() -> None:
-    sys.meta_path.append(PickledModules())
+    sys.meta_path.append(_OldModules())

@@ -8,6 +8,7 @@ from countwise.categorical import CountFeaturizer
 from countwise.core import modelfile
 from countwise.core.atomic import PathLike
 from countwise.estimator import decode_estimator
+from countwise.migrations import upgraded_file
 from countwise.table import TableFeaturizer
 
 _ESTIMATORS = (
@@ -38,7 +39,7 @@ def load(path: PathLike) -> Any:
     A file that is damaged, foreign or from a newer release raises ValueError.
     """
     try:
-        return decode_estimator(modelfile.read(path), _ESTIMATORS)
+        return decode_estimator(upgraded_file(*modelfile.read(path)), _ESTIMATORS)
     except ValueError as error:
         raise ValueError(f"Cannot load {os.fspath(path)}: {str(error).rstrip('.')}.") from error
     except _MALFORMED as error:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from countwise.cli import main
+from countwise.core import modelfile
 from countwise.files.read import source as _source
 
 
@@ -101,6 +102,20 @@ def orders(write):
 def small_batches(monkeypatch):
     """Call it to have files read seven rows at a time."""
     return lambda: monkeypatch.setattr(_source, "BATCH_ROWS", 7)
+
+
+@pytest.fixture
+def counts_in():
+    """What a model file holds, but for its batches and whether its columns are held."""
+
+    def without_ledger(node):
+        if isinstance(node, dict):
+            return {k: without_ledger(v) for k, v in node.items() if k not in ("batches", "hold")}
+        if isinstance(node, list):
+            return list(map(without_ledger, node))
+        return node.tolist() if isinstance(node, np.ndarray) else node
+
+    return lambda path: without_ledger(modelfile.read(path)[0])
 
 
 @pytest.fixture

@@ -154,7 +154,7 @@ def test_svmlight_numbers_the_classes(run, orders, small_batches, columns):
     places = [["fee", "loan", "sale"].index(kind) for kind in orders["kind"]]
     for command in (
         f"featurize orders.csv {columns} --label kind --save model.cw",
-        "transform model.cw orders.csv",
+        "transform model.cw orders.csv --allow-counted",
     ):
         assert "0 for fee; 1 for loan; 2 for sale" in run(f"{command} -o out.svm").err
         assert load_svmlight_file("out.svm")[1].tolist() == places
@@ -168,11 +168,11 @@ def test_svmlight_keeps_amounts_however_many(run, write, columns):
     assert load_svmlight_file("out.svm")[1].tolist() == amounts
 
 
-def test_the_saved_model_is_the_built_one(run, orders):
+def test_the_saved_model_is_the_built_one(run, orders, counts_in):
     result = run(f"featurize orders.csv {BOTH} -o out.npz --save saved.cw")
     assert "Wrote 90 rows of 12 features" in result.err
     run(f"build orders.csv {BOTH} -o built.cw")
-    assert Path("saved.cw").read_bytes() == Path("built.cw").read_bytes()
+    assert counts_in("saved.cw") == counts_in("built.cw")
 
 
 def test_a_class_with_one_row_gives_finite_features(features, orders, write):

@@ -32,7 +32,7 @@ def test_the_terminal_gets_no_control_characters(run, model):
 
 def test_no_csv_cell_is_a_formula(run):
     run("export model.cw -o counts.csv")
-    written = run("transform model.cw rows.csv", f"--id={NAME}").out
+    written = run("transform model.cw rows.csv --allow-counted", f"--id={NAME}").out
     for text in (written, Path("counts.csv").read_text(encoding="utf-8")):
         cells = [cell for row in csv.reader(io.StringIO(text)) for cell in row]
         assert {"'=1+1", "'@SUM(A1)", "'-2+3", f"'{NAME}"} < set(cells)
@@ -43,6 +43,6 @@ def test_no_csv_cell_is_a_formula(run):
 def test_counts_import_unchanged(run, features, name):
     run(f"export model.cw -o {name}")
     run(f"import {name} -o back.cw --label y")
-    expected = features("transform model.cw rows.csv")
-    assert_array_equal(features("transform back.cw rows.csv"), expected)
+    expected = features("transform model.cw rows.csv --allow-counted")
+    assert_array_equal(features("transform back.cw rows.csv --allow-counted"), expected)
     assert run("explain back.cw").out == run("explain model.cw").out

@@ -91,7 +91,8 @@ def test_too_many_classes_or_crosses(run, write):
 def test_a_warning_comes_once_and_names_a_flag(run, write, small_batches):
     write("marks.csv", {"note": ["de\u0301ja\u0300 vu"] * 20})
     small_batches()
-    assert run("featurize marks.csv --text note -o x.csv").err.count("--whole-words") == 1
+    said = run("featurize marks.csv --text note --no-whole-words -o x.csv").err
+    assert said.count("--whole-words") == 1
 
 
 def test_the_lock_file_of_an_open_workbook(run):

@@ -12,10 +12,6 @@ from countwise import CountFeaturizer, TableFeaturizer, TfidfVectorizer
 BOTH = "--text note --categorical shop --categorical zip --label fraud"
 
 
-def same_bytes(first, second):
-    return Path(first).read_bytes() == Path(second).read_bytes()
-
-
 def test_build_and_transform_match_the_oracle(run, features, orders):
     run("build early.csv --categorical shop --label kind --weight weight -o model.cw")
     run("modify model.cw --features counts,log-odds,backoff,total,rate --garbage-bin-threshold 2")
@@ -31,20 +27,21 @@ def test_the_model_serves_a_frame_and_trims_it(run, features, orders):
     assert model.counter_.classes_.tolist() == [0, 1]
     peer = TableFeaturizer(["note"], ["shop", "zip"], label="fraud").fit(frame)
     expected = peer.transform(frame).toarray()
-    assert_array_equal(features("transform model.cw orders.csv"), expected)
+    assert_array_equal(features("transform model.cw orders.csv --allow-counted"), expected)
     assert_array_equal(model.transform(frame.assign(shop=" " + frame["shop"])).toarray(), expected)
 
 
 @pytest.mark.parametrize("flags", ["", "--table sketch --sketch-bits 5", "--min-df 3 --all-pairs"])
-def test_every_route_gives_the_same_file(run, orders, small_batches, flags):
+def test_every_route_gives_the_same_counts(run, orders, small_batches, counts_in, flags):
     for name in ("orders", "early", "late"):
         run(f"build {name}.csv {BOTH} {flags} -o {name}.cw")
     small_batches()
     run(f"build late.csv early.csv {BOTH} {flags} -o batches.cw")
     run("merge late.cw early.cw -o merged.cw")
-    run("update early.cw late.csv")
+    run("update early.cw late.csv --refresh")
     for name in ("batches.cw", "merged.cw", "early.cw"):
-        assert same_bytes(name, "orders.cw"), name
+        assert counts_in(name) == counts_in("orders.cw"), name
+    assert Path("merged.cw").read_bytes() == Path("batches.cw").read_bytes()
 
 
 def test_decay_applies_once_for_each_command(run, features, orders, small_batches):
@@ -52,7 +49,7 @@ def test_decay_applies_once_for_each_command(run, features, orders, small_batche
     run(f"build late.csv {BOTH} -o late.cw")
     small_batches()
     run("update early.cw late.csv --decay 0.5 -o updated.cw")
-    run("merge early.cw late.cw late.cw --decay 0.5 --weight 0.5 -o merged.cw")
+    run("merge early.cw late.cw --decay 0.5 -o merged.cw")
     frame = pd.DataFrame(orders)
     peer = TableFeaturizer(["note"], ["shop", "zip"], label="fraud").fit(frame[:50])
     expected = peer.partial_fit(frame[50:], decay=0.5).transform(frame).toarray()
@@ -77,12 +74,14 @@ def test_a_failed_update_changes_nothing(run, orders, write, small_batches):
     assert Path("model.cw").read_bytes() == before
 
 
-def test_a_new_class_is_announced_unless_it_breaks_the_prior(run, orders, write):
+def test_a_new_class_needs_a_refresh_and_a_prior_that_suits(run, orders, write):
     write("new.csv", {"shop": ["s1"], "fraud": [2]})
     run("build orders.csv --categorical shop --label fraud --prior 0.9,0.1 -o model.cw")
-    assert "2 shares for the 3 classes" in run("update model.cw new.csv", code=1).err
+    assert "pass --refresh" in run("update model.cw new.csv", code=1).err
+    assert "2 shares for the 3 classes" in run("update model.cw new.csv --refresh", code=1).err
     run("modify model.cw --prior uniform")
-    assert "new classes" in run("update model.cw new.csv").err
+    assert "3 classes" in run("update model.cw new.csv --refresh").err
+    assert countwise.load("model.cw").counter_.classes_.tolist() == [0, 1, 2]
 
 
 def test_modify_equals_a_build_with_those_settings(run, features, orders):
@@ -90,8 +89,8 @@ def test_modify_equals_a_build_with_those_settings(run, features, orders):
     run(f"build orders.csv {BOTH} -o model.cw")
     run(f"modify model.cw {flags} -o modified.cw")
     run(f"build orders.csv {BOTH} {flags} -o built.cw")
-    expected = features("transform built.cw orders.csv")
-    assert_array_equal(features("transform modified.cw orders.csv"), expected)
+    expected = features("transform built.cw orders.csv --allow-counted")
+    assert_array_equal(features("transform modified.cw orders.csv --allow-counted"), expected)
     refitted = countwise.load("modified.cw").fit(orders)
     assert_array_equal(refitted.transform(orders).toarray(), expected)
 
@@ -146,7 +145,7 @@ def test_a_bare_count_featurizer_stays_bare_and_keeps_its_spaces(run, features, 
     run("import counts.parquet -o back.cw")
     expected = [[2, 0], [0, 4], [0, 4], [2, 0]]
     assert countwise.load("model.cw").transform(rows).tolist() == expected
-    assert features("transform back.cw rows.csv").tolist() == expected
+    assert features("transform back.cw rows.csv --allow-counted").tolist() == expected
 
 
 def test_a_bare_vectorizer_takes_missing_texts(run, features, orders):
@@ -174,7 +173,7 @@ def test_an_update_under_another_label_name_keeps_the_first(run):
     Path("odd.csv").write_text("shop,is_fraud\na,1\n")
     run("build first.csv --categorical shop --label fraud -o model.cw")
     run("update model.cw odd.csv --label is_fraud")
-    assert "fraud: 2 classes, from 5 rows" in run("update model.cw first.csv").err
+    assert "fraud: 2 classes, from 5 rows" in run("update model.cw first.csv --count-again").err
 
 
 def test_sums_without_squares_can_be_looked_at(run):

@@ -17,8 +17,8 @@ from pyspark.ml.linalg import SparseVector
 
 import countwise.spark
 from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer, TfidfVectorizer
-from countwise.categorical.folded import ids_of
 from countwise.categorical.read.folds import hashed_folds
+from countwise.columns.codes import ids_of
 
 N = 300
 

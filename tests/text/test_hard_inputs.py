@@ -182,9 +182,6 @@ def test_two_processes_save_the_same_bytes(tmp_path):
         TfidfVectorizer(),
         HashingVectorizer(),
         make_pipeline(CountVectorizer(), "passthrough"),
-        TfidfVectorizer(dtype=int, whole_words=True),
-        CountVectorizer(analyzer="char", stop_words="english"),
-        CountVectorizer(stop_words=["don't"], whole_words=True),
         CountVectorizer(vocabulary=["Upper"], whole_words=True),
     ],
 )

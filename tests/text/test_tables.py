@@ -62,7 +62,9 @@ def test_an_update_after_use_is_seen():
     vectorizer = TfidfVectorizer().fit(MICE[:2])
     assert "story" not in vectorizer.vocabulary_
     vectorizer.transform(MICE)
-    assert_same_model(vectorizer.partial_fit(MICE[2:]), TfidfVectorizer().fit(MICE), MICE)
+    assert_same_model(
+        vectorizer.partial_fit(MICE[2:], refresh=True), TfidfVectorizer().fit(MICE), MICE
+    )
 
 
 @pytest.mark.parametrize("options", OPTIONS)
@@ -78,13 +80,13 @@ def test_whole_factors_equal_repeated_documents():
     left, right = TfidfVectorizer().fit(MICE[:2]), TfidfVectorizer().fit(MICE[2:])
     expected = TfidfVectorizer().fit(2 * MICE[:2] + 3 * MICE[2:])
     assert_same_model(left.merge(right, decay=2, weight=3), expected, MICE)
-    assert_same_model(left.merge(right, decay=0), right, MICE)
-    assert_same_model(left.merge(right, weight=0), left, MICE)
+    assert_same_model(left.merge(right, decay=0, refresh=True), right, MICE)
+    assert_same_model(left.merge(right, weight=0, refresh=True), left, MICE)
 
 
 def test_decay_scales_n_and_df_once_per_call():
     vectorizer = TfidfVectorizer().fit(["old both", "both"])
-    vectorizer.partial_fit(["new both"] * 50_000, decay=0.25)
+    vectorizer.partial_fit(["new both"] * 50_000, decay=0.25, refresh=True)
     df = np.array([50_000.5, 50_000, 0.25])
     assert list(vectorizer.vocabulary_) == ["both", "new", "old"]
     assert vectorizer.idf_ == pytest.approx(np.log(50_001.5 / (1 + df)) + 1, rel=1e-12)
@@ -120,7 +122,7 @@ def test_other_settings_are_refused_by_name(name, value):
 
 
 def test_merging_needs_fitted_vectorizers_of_one_class():
-    with pytest.raises(TypeError, match="CountVectorizer with a TfidfVectorizer"):
+    with pytest.raises(TypeError, match=r"CountVectorizer with a .*TfidfVectorizer"):
         CountVectorizer().fit(MICE).merge(TfidfVectorizer().fit(MICE))
     with pytest.raises(NotFittedError):
         CountVectorizer().fit(MICE).merge(CountVectorizer())

@@ -1,45 +1,42 @@
 """CountFeaturizer: the public face of learning with counts."""
 
-import copy
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
+from operator import is_
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from typing_extensions import Self
 
 from countwise.categorical.count.count_table import CountTable
-from countwise.categorical.derive import summary as _summary
-from countwise.categorical.derive.describer import Training
-from countwise.categorical.derive.log_odds import layout
+from countwise.categorical.derive.describer import CountDescriber, Recipe
 from countwise.categorical.derive.one_row import Server
-from countwise.categorical.exchange import counts_file as _exchange
-from countwise.categorical.plan import Counting
-from countwise.categorical.read import folds as _folds
-from countwise.columns.labels import Target, sorted_classes
-from countwise.columns.sources import Rows, source_name
+from countwise.categorical.derive.summary import summarize
+from countwise.categorical.exchange.counts_file import Imported, read_counts, write_counts
+from countwise.categorical.parameters import NEED_NO_RECOUNT, RULES, SPLITS
+from countwise.categorical.plan import CountPlan
+from countwise.categorical.training import InBatches, InMemory, describe_in_order
+from countwise.columns.labels import Labelling, Target
+from countwise.columns.sources import Inputs, Keying, as_frame, source_name
 from countwise.core.arrays import Array
 from countwise.core.atomic import PathLike
 from countwise.core.listing import Listing
+from countwise.core.modelfile import State
 from countwise.core.names import listing
-from countwise.estimator import check_factors
-
-_NEED_NO_RECOUNT = (
-    "prior",
-    "prior_coefficient",
-    "garbage_bin_threshold",
-    "noise_scale",
-    "features",
-    "cv",
-    "random_state",
-    "n_jobs",
-)
+from countwise.core.rules import Rule
+from countwise.definitions.classes import sorted_classes
+from countwise.definitions.log_odds import layout
+from countwise.estimator import Estimator, public
+from countwise.kernels.threads import thread_count
+from countwise.protocol import Batch, Describer, Hold, Reads, Survey, require_same
 
 
-class CountFeaturizer(TransformerMixin, Counting):
+@public("countwise")
+class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
     """Replace each category with how often it came with each class, and the log-odds of that.
 
     `fit_transform` describes each training row from the other folds only, so that a model cannot
@@ -55,7 +52,7 @@ class CountFeaturizer(TransformerMixin, Counting):
         Every class, where a batch may lack some. Other labels are then refused.
     target_type : "auto", "classes" or "numeric"
         "auto" takes fractions for a numeric target, and text, booleans and small integers for
-        classes. About other whole numbers it warns or asks.
+        classes. About other whole numbers it asks.
     prior : "empirical", "uniform", or shares as a dict or in the order of `classes_`
         What a value is assumed to be like before its own rows are seen.
     prior_coefficient : float
@@ -75,8 +72,8 @@ class CountFeaturizer(TransformerMixin, Counting):
     strip : bool
         Drop the spaces around text values, and count an empty text as missing.
     cv : int, splitter, list of splits, "ordered" or None
-        The folds of `fit_transform`. With "ordered" a row sees only rows of earlier `times`. With
-        None it sees its own label.
+        The folds of `fit_transform`. Given `times`, which "ordered" insists on, a row sees earlier
+        rows only. With None it sees its own label.
     random_state : int, RandomState or None
         The seed of folds and noise.
     n_jobs : int or None
@@ -92,6 +89,7 @@ class CountFeaturizer(TransformerMixin, Counting):
     [[2.0, 1.0, 0.511, 0.0], [1.0, 3.0, -0.847, 0.0], [0.0, 0.0, 0.0, 1.0]]
     """
 
+    _rules: ClassVar[dict[str, Rule]] = RULES
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"times": True}
 
     def __init__(
@@ -125,10 +123,14 @@ class CountFeaturizer(TransformerMixin, Counting):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None
     ) -> Self:
         """Count the rows. `groups` and `times` matter to `fit_transform` alone."""
-        inputs, table, rows, target = self._first_batch(X, y, sample_weight)
+        batch = self._batch(X, y, sample_weight)
+        plan = self._first_plan(batch)
+        rows, target = plan.read(batch)
         _require_rows(target)
-        table.add_rows(rows, target)
-        self._adopt(inputs, table, self.strip)
+        table = plan.new_table(target.classes, 1)
+        table.count(rows, target.outcomes)
+        table.hold_columns(Hold.FITTED)
+        self._adopt(table)
         return self
 
     def fit_transform(
@@ -136,118 +138,61 @@ class CountFeaturizer(TransformerMixin, Counting):
     ) -> Array:
         """Count the rows, and describe each without its own label.
 
-        Rows with the same `groups` value share a fold. `times` are for `cv="ordered"`.
+        Rows with the same `groups` value share a fold. With `times`, a row sees earlier rows only.
         """
-        inputs, table, rows, target = self._first_batch(X, y, sample_weight)
-        _require_rows(target)
-        if times is not None and not isinstance(self.cv, str):
-            warnings.warn('times are ignored unless cv="ordered".', stacklevel=3)
-        seed = self._seed()
-        noise = self._noise(np.arange(rows.size), seed)
-        if self.cv is None or isinstance(self.cv, str):
-            timeline = None if self.cv is None else _folds.timeline(times, rows.size)
-            table.add_rows(rows, target)
-            describer = self._describer_of(table, np.ones((1, 1), bool), np.ones(1, bool))
-            if timeline is None:
-                as_new = Training(np.zeros(rows.size, np.int32), np.zeros(rows.size, bool), noise)
-                features = describer.describe(rows, as_new)
-            else:
-                features = describer.describe_in_order(rows, target.outcomes, timeline, noise)
-        else:
-            folds = self._make_folds(X, y, target, groups, seed)
-            table, features = self._out_of_fold(table, rows, target, folds, noise)
-        self._adopt(inputs, table, self.strip)
+        batch = self._batch(X, y, sample_weight)
+        plan = replace(self._first_plan(batch), seed=self._seed())
+        training = InMemory(plan, self.recipe, *plan.read(batch))
+        _require_rows(training.target)
+        table, features = training.as_asked(self.cv, batch, groups, times)
+        table.hold_columns(Hold.SERVED)
+        self._adopt(table)
         return features
-
-    def _make_folds(self, X: Any, y: Any, target: Target, groups: Any, seed: int) -> _folds.Folds:
-        slots = target.outcomes.slots
-        if not isinstance(self.cv, Integral):
-            rows = slots if isinstance(X, Mapping) else X  # a splitter would count a dict's keys
-            splits = self.cv.split(rows, y, groups) if hasattr(self.cv, "split") else self.cv
-            return _folds.listed_folds(splits, len(slots))
-        if groups is not None:
-            return _folds.group_folds(groups, len(slots), int(self.cv), seed)
-        return _folds.stratified_folds(slots, int(self.cv), seed)
-
-    def _out_of_fold(
-        self, empty: CountTable, rows: Rows, target: Target, folds: _folds.Folds, noise: Array
-    ) -> tuple[CountTable, Array]:
-        """The table of all rows, and each row's features from the rows its fold learns from."""
-        if folds.teachers is None:  # one layer for each fold, which sees all the others
-            visible, whole = ~np.eye(folds.n_folds, dtype=bool), np.ones(folds.n_folds, bool)
-            layers = [folds.of_row]
-        else:  # one layer for what each fold sees, and a last one for all rows
-            *views, whole = np.eye(folds.n_folds + 1, dtype=bool)
-            visible = np.array(views)
-            masks = [*folds.teachers, np.ones(rows.size, bool)]
-            layers = [np.where(mask, i, -1).astype(np.int32) for i, mask in enumerate(masks)]
-        table = CountTable(empty.sources, empty.classes, empty.sketch, len(whole))
-        for layer_of_row in layers:
-            table.add_rows(rows, target, layer_of_row)
-        training = Training(folds.of_row, target.outcomes.weights > 0, noise)
-        features = self._describer_of(table, visible, whole).describe(rows, training)
-        return table.collapsed(whole, rows.n_threads), features
 
     def transform(self, X: Any) -> Array:
         """Describe new rows from the whole table. For the training rows, use `fit_transform`."""
-        return self._describer().describe(self._rows(X))
+        return self._describe(self._batch(X))
 
     def transform_one(self, row: Mapping[Any, Any]) -> Array:
         """The features of one row, given as `{column: value}`, as a 1-D array.
 
-        The numbers are those of `transform`. The cost does not grow with the table, and many
-        threads may call at once as long as none updates the featurizer.
+        The numbers are those of `transform`, and the cost does not grow with the table.
         """
-        describer = self._describer()
-        server = self._derived.get("server")
-        if server is None or server.describer is not describer:
-            server = self._derived["server"] = Server(describer, self._inputs, self._stripped)
-        return server.describe(row)
+        table = self.table_
+        return table.guard.read(self._serve, table, row)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, decay: float = 1.0) -> Self:
-        """Multiply the counts so far by `decay`, and add these rows. An error changes nothing."""
-        check_factors(decay=decay)
-        self._add(X, y, sample_weight, decay)
-        return self
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        decay: float = 1.0,
+        batch_id: Any = None,
+        refresh: bool = False,
+    ) -> Self:
+        """Multiply the counts so far by `decay` and add these rows, whole or not at all.
 
-    def merge(self, other: "CountFeaturizer", decay: float = 1.0, weight: float = 1.0) -> Self:
-        """A new featurizer with these parameters and the counts `decay*self + weight*other`."""
-        self._check_merge(other, decay, weight)
-        merged = self._with_table(self._table.copy())
-        merged._table.scale(decay)
-        merged._absorb(other, weight)
-        return merged
-
-    def _absorb(self, other: "CountFeaturizer", weight: float) -> None:
-        self._table.add(other._table, weight)
-        if self.classes is not None and len(sorted_classes(self.classes)) < len(
-            self._table.classes or ()
-        ):
-            self.classes = self._table.classes
-        self._adopt(self._inputs, self._table, self._stripped)
+        A `batch_id` that was counted before is skipped. After `fit`, or once features were given
+        out, a new class is refused unless `refresh` is set.
+        """
+        return self._update(self._batch(X, y, sample_weight), decay, batch_id, refresh)
 
     def modify(self, **params: Any) -> Self:
         """A new featurizer with the same counts and another prior, threshold, noise or output."""
-        self._require_fitted()
-        refused = [name for name in params if name in self._rules and name not in _NEED_NO_RECOUNT]
+        refused = [name for name in params if name in RULES and name not in NEED_NO_RECOUNT]
         if refused:
             raise ValueError(
                 f"Changing {listing(refused)} needs a recount: fit a new featurizer. "
-                f"modify can change {listing(_NEED_NO_RECOUNT)}."
+                f"modify can change {listing(NEED_NO_RECOUNT)}."
             )
-        modified = self._with_table(self._table.copy()).set_params(**params)
-        modified._describer()  # refuses what does not suit the table
+        modified: Self = self.merge_all([]).set_params(**params)
+        modified.count_describer()
         return modified
-
-    def _with_table(self, table: CountTable) -> Self:
-        twin = copy.copy(self)
-        twin._adopt(self._inputs, table, self._stripped)
-        return twin
 
     def export_counts(self, path: PathLike) -> None:
         """Write the counts as a plain table. Parquet keeps the parameters; CSV does not."""
-        self._require_fitted()
-        _exchange.write_counts(path, self._table, self._inputs, self._saved_params())
+        self.table_.guard.read(write_counts, path, self.table_, self.saved_params())
 
     @classmethod
     def import_counts(cls, path: PathLike, **params: Any) -> Self:
@@ -255,12 +200,17 @@ class CountFeaturizer(TransformerMixin, Counting):
 
         `params` take the place of those in the file.
         """
-        inputs, table, saved = _exchange.read_counts(path)
-        featurizer = cls(**saved).set_params(**params)
-        if featurizer.classes is not None:
-            table.admit(list(featurizer.classes))
-        featurizer._adopt(inputs, table, featurizer.strip)
-        featurizer._check_params_suit_table()
+        return cls.of_counts(read_counts(path), **params)
+
+    @classmethod
+    def of_counts(cls, imported: Imported, **params: Any) -> Self:
+        """`import_counts`, for a file that has been read."""
+        featurizer: Self = cls(**imported.params).set_params(**params)
+        table = imported.table
+        table.keying = table.keying._replace(strip=bool(featurizer.strip))
+        featurizer._adopt(table)
+        table.add(featurizer.update_plan().empty())  # for declared classes that the file lacks
+        table.hold_columns(imported.hold)
         return featurizer
 
     def summary(self, n_values: int = 3) -> Listing:
@@ -269,15 +219,164 @@ class CountFeaturizer(TransformerMixin, Counting):
         `gain` is the share of the loss that the column removes when each counted row is predicted
         from the others, so a unique id scores 0. `telling` lists its `n_values` strongest values.
         """
-        return _summary.summarize(self._describer(), n_values)
+        table = self.table_
+        return table.guard.read(lambda: summarize(self._describer_of(table), n_values))
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """The names of the output columns."""
-        self._require_fitted()
-        names = self._inputs.renamed(input_features)
-        endings, _ = layout(self.features, self._table.classes)
-        stems = [source_name(tuple(names[c] for c in source)) for source in self._table.sources]
-        return np.array([f"{stem}_{ending}" for stem in stems for ending in endings], object)
+        inputs, sources, _ = self.table_.keying
+        names, features = inputs.renamed(input_features), layout(self.features, self._classes())
+        stems = [source_name(tuple(names[column] for column in source)) for source in sources]
+        return np.array([f"{stem}_{f.ending}" for stem in stems for f in features], object)
+
+    @property
+    def classes_(self) -> Array:
+        classes = self._classes()
+        if classes is None:
+            raise AttributeError("A numeric target has no classes_.")
+        return np.array(classes, object if len(set(map(type, classes))) > 1 else None)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.table_.keying.inputs.names)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        inputs = self.table_.keying.inputs
+        if not inputs.named:
+            raise AttributeError("X had no column names, so there are no feature_names_in_.")
+        return np.array(inputs.names, object)
+
+    # For drivers
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(
+            self.features,
+            self.prior,
+            self.prior_coefficient,
+            self.garbage_bin_threshold,
+            self.noise_scale,
+        )
+
+    def plan(self, survey: Survey, *, training: bool = False) -> CountPlan:
+        plan = self._plan_for(Inputs(tuple(survey.columns), named=True), survey.labels_are_typed)
+        is_open = self.classes is None and self.target_type != "numeric"
+        if is_open and (labels := survey.labels()) is not None:
+            plan = replace(plan, labelling=plan.labelling.settled(labels))
+        if not training:
+            return plan
+        if isinstance(self.cv, str):
+            return replace(plan, seed=self._seed(), in_order=True)
+        if not isinstance(self.cv, Integral | None):
+            raise ValueError(
+                f"cv={self.cv!r} needs all rows in memory. For rows in batches, cv is a number "
+                "of folds."
+            )
+        return replace(plan, seed=self._seed(), n_folds=int(self.cv or 1))
+
+    def update_plan(self, survey: Survey | None = None) -> CountPlan:
+        table, classes = self.table_, self._classes()
+        plan = self._plan_for(table.keying.inputs, survey is None or survey.labels_are_typed)
+        if classes is None or self.target_type == "numeric":
+            labelling = Labelling("numeric")
+        else:
+            labelling = plan.labelling._replace(known=classes)
+        wanted = replace(plan, labelling=labelling).empty().settings
+        require_same("use these parameters with the existing counts", wanted, table.settings)
+        return replace(plan, keying=table.keying, labelling=labelling, counted=table)
+
+    def describer(self, training: Any = None) -> Describer:
+        table = self.table_
+        width = self.count_describer().width * len(table.counts)
+        table.hold_columns(Hold.SERVED)
+        reads = Reads(table.keying.roles, classes=table.classes or ())
+        describe: Callable[[Batch], Array] = self._describe
+        if training is not None:
+            reads = reads._replace(target="number" if table.classes is None else "label")
+            if isinstance(self.cv, str):
+                reads = reads._replace(at_once=True)
+                describe = partial(describe_in_order, training, self.recipe)
+            else:
+                describe = InBatches(training, self.recipe).describe
+        return Describer(reads, describe, n_dense=width, gives_csr=False, holds_labels=True)
+
+    def count_describer(self) -> CountDescriber:
+        """What derives features from the table. Making it refuses a recipe that does not suit."""
+        table = self.table_
+        return table.guard.read(self._describer_of, table)
+
+    def saved_params(self) -> dict[str, Any]:
+        params = super().saved_params()
+        if SPLITS.allows(self.cv):  # these belong to the training rows, not to the table
+            del params["cv"]
+        if isinstance(self.random_state, np.random.RandomState):
+            params["random_state"] = None
+        return params
+
+    def _batch(self, X: Any, y: Any = None, weights: Any = None) -> Batch:
+        return Batch(X, y, weights, thread_count(self.n_jobs))
+
+    def _first_plan(self, batch: Batch) -> CountPlan:
+        plan = self._plan_for(Inputs.of(as_frame(batch.X)), typed=True)
+        return replace(plan, takes_all_columns=self.columns is None)
+
+    def _plan_for(self, inputs: Inputs, typed: bool) -> CountPlan:
+        self._validate()
+        keying = Keying(inputs, tuple(inputs.sources(self.columns, self.crosses)), bool(self.strip))
+        sketch = (int(self.sketch_depth), int(self.sketch_bits)) if self.table == "sketch" else None
+        return CountPlan(keying, Labelling.of(self.target_type, self.classes, typed), sketch)
+
+    def _seed(self) -> int:
+        if isinstance(self.random_state, Integral):
+            return int(self.random_state)
+        return int(check_random_state(self.random_state).randint(2**31))
+
+    def _adopt(self, table: CountTable) -> None:
+        if len(table.totals) > 1:  # the folds of training rows
+            table = table.collapsed(np.ones(len(table.totals), bool), thread_count(-1))
+        if self.classes is not None and len(sorted_classes(self.classes)) < len(
+            table.classes or ()
+        ):
+            self.classes: Any = table.classes  # a merge brought more
+        table.labelling = Labelling("classes")
+        self._table = table
+
+    def _classes(self) -> list[Any] | None:
+        table = self.table_
+        return table.guard.read(getattr, table, "classes")
+
+    def _describer_of(self, table: CountTable) -> CountDescriber:
+        """The describer of new rows. It is kept until the table or a parameter changes."""
+        describer, recipe = table.derived.get("describer"), self.recipe
+        if describer is None or not all(map(is_, recipe, describer.recipe)):
+            self._validate()
+            describer = table.derived["describer"] = CountDescriber(table, recipe)
+        return describer
+
+    def _describe(self, batch: Batch) -> Array:
+        table = self.table_
+
+        def describe() -> Array:
+            describer = self._describer_of(table)
+            rows = table.keying.rows(batch.X, batch.n_threads, table.values)
+            table.hold_columns(Hold.SERVED)
+            return describer.describe(rows)
+
+        return table.guard.read(describe)
+
+    def _serve(self, table: CountTable, row: Mapping[Any, Any]) -> Array:
+        describer, server = self._describer_of(table), table.derived.get("server")
+        if server is None or server.describer is not describer:
+            server = table.derived["server"] = Server(describer)
+            table.hold_columns(Hold.SERVED)
+        return server.describe(row)
+
+    def _encode_table(self, canonical: bool) -> State:
+        return self.table_.encode(in_order=canonical)
+
+    def _decode_table(self, state: State) -> CountTable:
+        return CountTable.decode(state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -11,9 +11,7 @@ from typing import Annotated
 import typer
 
 import countwise
-from countwise.cli.commands import counting as _counting
-from countwise.cli.commands import editing as _editing
-from countwise.cli.commands import using as _using
+from countwise.cli.commands import COMMANDS
 from countwise.cli.console import explain_error
 from countwise.cli.flags import with_option_groups
 from countwise.cli.help_page import Command
@@ -28,18 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-for command in (
-    _counting.featurize,
-    _counting.build,
-    _counting.update,
-    _using.transform,
-    _using.explain,
-    _using.report,
-    _editing.merge,
-    _editing.modify,
-    _editing.export,
-    _editing.import_,
-):
+for command in COMMANDS:
     app.command(command.__name__.rstrip("_"), cls=Command)(with_option_groups(command))
 
 

@@ -1,31 +1,19 @@
 """What the commands say, all of it on standard error."""
 
 import functools
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import EllipsisType
 from typing import Any
 
 from typer import BadParameter
 
 from countwise.core.listing import printable
+from countwise.core.messages import InPython, Message, Parameter, Setting, message_of
 
-# The library's hints name parameters. Here the same advice is a flag.
-_FLAGS = {
-    "crosses=[('a', 'b')]": "--cross a,b",
-    r"token_pattern=r'(?u)\b\w+\b' takes one": "--analyzer char_wb takes one",
-    ", or count shards with partial_fit and merge those": "",
-    "max_df corresponds to < documents than min_df. ": "",
-    "whole_words=True": "--whole-words",
-    'target_type="numeric"': "--target-type numeric",
-    'target_type="classes"': "--target-type classes",
-    "classes=[...]": "--class",
-    'table="exact"': "--table exact",
-    'prior="empirical"': "--prior empirical",
-}
-_PARAMETER = re.compile(r"^The '(\w+)' parameter|\b(min_df|max_df|ngram_range)=")
+_FLAGS = {"classes": "--class", "crosses": "--cross"}  # the others are named as their parameters
 
 
 class Misuse(BadParameter):
@@ -43,16 +31,30 @@ def counted(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
-def with_flags(message: str) -> str:
-    for parameter, flag in _FLAGS.items():
-        message = message.replace(parameter, flag)
-    return _PARAMETER.sub(
-        lambda found: f"--{(found[1] or f'{found[2]} ').replace('_', '-')}", message
-    )
+def flag_of(parameter: str) -> str:
+    return _FLAGS.get(parameter) or f"--{parameter.replace('_', '-')}"
+
+
+def with_flags(part: Any) -> str:
+    """A message of the library, with a flag wherever it names a parameter."""
+    match part:
+        case Message():
+            return "".join(map(with_flags, part.parts))
+        case InPython():
+            return ""
+        case Parameter(name) | Setting(name, True) | Setting(name, EllipsisType()):
+            return flag_of(name)
+        case Setting(name, [tuple() as members]):
+            return f"{flag_of(name)} {','.join(members)}"
+        case Setting(name, tuple() | list() as values):
+            return " ".join([flag_of(name), *map(str, values)])
+        case Setting(name, value):
+            return f"{flag_of(name)} {value}"
+    return str(part)
 
 
 def explain_error(error: BaseException) -> None:
-    message = with_flags(str(error))
+    message = with_flags(message_of(error))
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     elif isinstance(error, MemoryError):
@@ -92,7 +94,7 @@ def messages() -> Iterator[None]:
         def on_end(self, _: Any) -> None:
             pass
 
-    warn_once = functools.cache(lambda text: say(f"Warning: {with_flags(text)}"))
+    warn_once = functools.cache(lambda text: say(f"Warning: {text}"))
     with warnings.catch_warnings(), event.install_listener("numba:compile", Announcer()):
-        warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
+        warnings.showwarning = lambda warning, *_, **__: warn_once(with_flags(message_of(warning)))
         yield

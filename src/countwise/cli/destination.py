@@ -1,14 +1,17 @@
 """The file that a command writes: whether it can be written, and by one command at a time."""
 
 import errno
+import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from countwise.cli.console import say
+from countwise.core.file_lock import locked
+from countwise.core.modelfile import is_model_file
+from countwise.files.options import ReadOptions
+from countwise.files.read.data_files import DataFiles
 
 
 def check_destination(output: Path, inputs: Iterable[Path]) -> None:
@@ -27,23 +30,33 @@ def check_destination(output: Path, inputs: Iterable[Path]) -> None:
             )
 
 
+def keep_unless(is_replaceable: Callable[[Path], bool], output: Path, kind: str) -> None:
+    """After `-o *.csv`, or with the output's name left out, the output is somebody's data."""
+    if output.is_file() and output.stat().st_size and not is_replaceable(output):
+        raise ValueError(
+            f"{output} exists and does not hold {kind}, so it is not replaced. Pick another name, "
+            "or delete the file first."
+        )
+
+
+def has_columns(path: Path, names: Sequence[str], options: ReadOptions = ReadOptions()) -> bool:  # noqa: B008
+    try:
+        return bool(DataFiles([glob.escape(str(path))], options).real_names(names))
+    except (ValueError, OSError):
+        return False
+
+
+def check_model_destination(output: Path, inputs: Iterable[Path] = ()) -> None:
+    check_destination(output, inputs)
+    keep_unless(is_model_file, output, "a model")
+
+
 @contextmanager
-def locked(model: Path, *inputs: Path) -> Iterator[None]:
-    """Keep other commands from writing this model file between our reading and writing it."""
+def writing_model(output: Path, *inputs: Path) -> Iterator[None]:
+    """Keep others from writing this model file between our reading and writing it."""
     for path in inputs:
-        path.stat()  # a mistyped name leaves no lock file behind
-    check_destination(model, [])
-    target = model.resolve()
-    if target.exists() and not target.is_file():  # a pipe or device holds nothing to lose
+        path.stat()
+    if not any(output.exists() and output.samefile(path) for path in inputs):
+        check_model_destination(output)
+    with locked(output, lambda: say(f"Waiting for another command to finish with {output}.")):
         yield
-        return
-    lock = FileLock(target.with_name(f".{target.name[:100]}.lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        say(f"Waiting for another command to finish with {model}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()

@@ -27,15 +27,20 @@ def factor_flag(help: str) -> Any:
     return Option(min=0, metavar="FACTOR", help=f"{help} Default: 1.")
 
 
-Data = Annotated[
-    list[str],
-    Argument(
-        metavar="DATA...", help="CSV, TSV, Parquet, JSON or Excel files, folders, globs or -."
-    ),
-]
+_DATA = Argument(
+    metavar="DATA...", help="CSV, TSV, Parquet, JSON or Excel files, folders, globs or -."
+)
+Data = Annotated[list[str], _DATA]
+OptionalData = Annotated[list[str] | None, _DATA]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 NewModel = Annotated[Path, output_flag("The model file to write.")]
 OtherModel = Annotated[Path | None, output_flag("Write here and leave MODEL as it is.")]
+Refresh = Annotated[
+    bool, Option("--refresh", help="Choose the feature columns anew. Then train again.")
+]
+CountAgain = Annotated[
+    bool, Option("--count-again", help="Count a file even if its contents were counted before.")
+]
 TextOfVectorizer = Annotated[
     str | None,
     Option("--text", metavar="COLUMN", help="The text column, if MODEL is a bare vectorizer."),
@@ -77,7 +82,10 @@ class TextFlags:
         "Remove accents.", metavar="ascii|unicode"
     )
     keep_case: bool | None = flag("Do not lower-case the text.", "--keep-case")
-    whole_words: bool | None = flag("Do not cut words at combining marks.", "--whole-words")
+    whole_words: bool | None = flag(
+        "Keep combining marks in words (the default), or cut there as scikit-learn does.",
+        "--whole-words/--no-whole-words",
+    )
     sublinear_tf: bool | None = flag("Weigh a count as 1 + ln(count).", "--sublinear-tf")
 
 

@@ -19,9 +19,8 @@ class Command(TyperCommand):
             if parameter.param_type_name == "argument":
                 sections["Arguments"].append((parameter.metavar, parameter.help))
                 continue
-            spelling = (
-                f"{', '.join(sorted(parameter.opts, key=len))} {parameter.metavar or ''}".rstrip()
-            )
+            names = sorted([*parameter.opts, *parameter.secondary_opts], key=len)
+            spelling = f"{', '.join(names)} {parameter.metavar or ''}".rstrip()
             heading = getattr(parameter, "rich_help_panel", None) or "Options"
             entry = spelling, parameter.help + " Required." * parameter.required
             sections.setdefault(heading, []).append(entry)

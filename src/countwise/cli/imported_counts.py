@@ -1,13 +1,12 @@
 """Counts for `countwise import`, read with the same care as any data file."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from countwise.categorical import CountFeaturizer
+from countwise.categorical.exchange.counts_file import imported, is_export
 from countwise.cli.console import say
 from countwise.cli.flags import ReadFlags
 from countwise.cli.inputs import open_files
@@ -32,15 +31,10 @@ def counter_from(path: Path, flags: ReadFlags, params: dict[str, Any]) -> CountF
         raise ValueError(f"{path} matches several files. Import them one by one, and merge.")
     files.real_names(["feature"])
     is_parquet = files.is_parquet(files.paths[0])
-    if is_parquet and b"countwise" in (pq.read_schema(files.paths[0]).metadata or {}):
+    if is_parquet and is_export(files.paths[0]):
         return CountFeaturizer.import_counts(files.paths[0], **params)
-    with TemporaryDirectory() as folder:
-        clean = Path(folder, "counts.parquet")
-        pq.write_table(_table(files, marked=not is_parquet), clean)
-        try:
-            return CountFeaturizer.import_counts(clean, strip=True, **params)
-        except ValueError as error:
-            raise ValueError(str(error).replace(str(clean), str(path))) from error
+    counts = imported(_table(files, marked=not is_parquet), path)
+    return CountFeaturizer.of_counts(counts, strip=True, **params)
 
 
 def _table(files: DataFiles, marked: bool) -> pa.Table:

@@ -1,54 +1,52 @@
-"""Rows from data files, in the shape that a model takes them."""
+"""Data files as a driver: their rows in the batches that a plan or a describer reads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from countwise import passes
 from countwise.cli.console import progress, say
 from countwise.cli.flags import ReadFlags, given
-from countwise.columns.labels import plainly_classes, sorted_classes, typed_classes
-from countwise.core.arrays import Array
-from countwise.core.names import listing
-from countwise.definitions.keys import key_of
+from countwise.columns.codes import ids_of
 from countwise.files.options import ReadOptions
 from countwise.files.read.data_files import DataFiles, Role
-from countwise.table import TableFeaturizer, counted_columns
+from countwise.kernels.threads import map_threads, thread_count
+from countwise.protocol import Batch, Plan, Reads, Table
 
 Column = tuple[str, Role]
 
-_MOST_HASHED_FEATURES = 1 << 24
 
+class Chunk(NamedTuple):
+    batch: Batch
+    extras: dict[Column, Any]  # what is copied to the output
 
-class Batch(NamedTuple):
-    columns: dict[str, pa.Array]  # what the model reads, under its names
-    extras: dict[Column, pa.Array]
-    row_numbers: Array
+    @property
+    def size(self) -> int:
+        return len(self.batch.row_ids)  # type: ignore[arg-type]
 
-    def parts(self, size: int) -> Iterator["Batch"]:
-        for start in range(0, len(self.row_numbers), size):
-            rows = slice(start, start + size)
-            yield Batch(
-                {name: column[rows] for name, column in self.columns.items()},
-                {name: column[rows] for name, column in self.extras.items()},
-                self.row_numbers[rows],
-            )
+    def take(self, rows: slice) -> "Chunk":
+        def cut(item: Any) -> Any:
+            if isinstance(item, dict):
+                return {name: column[rows] for name, column in item.items()}
+            return item if isinstance(item, int | None) else item[rows]
+
+        return Chunk(Batch(*map(cut, self.batch)), cut(self.extras))
 
 
 def open_files(
-    patterns: Sequence[str], flags: ReadFlags, time_format: str | None = None
+    patterns: Sequence[str],
+    flags: ReadFlags,
+    remembered: Mapping[str, Any] = {},
+    time_format: str | None = None,
 ) -> DataFiles:
-    return DataFiles(patterns, ReadOptions(**given(flags), time_format=time_format))
-
-
-def require_content(vectorizer: Any) -> None:
-    """A cell is a text, never the name of a file to open."""
-    if vectorizer.input != "content":
-        raise ValueError(
-            f"This model has input={vectorizer.input!r}, and cells are texts. "
-            'Save it with input="content", or use it from Python.'
-        )
+    """`remembered` are the file settings of a model."""
+    options = ReadOptions(**given(flags), time_format=time_format)
+    if remembered.get("lowercase_labels"):
+        options = replace(options, lowercase_labels=True)
+    return DataFiles(patterns, options)
 
 
 def has_column(files: DataFiles, name: str) -> bool:
@@ -58,94 +56,114 @@ def has_column(files: DataFiles, name: str) -> bool:
         return False
 
 
-class Feed:
-    """The columns that a model needs from some files, and any others that are asked for."""
+class FileRows:
+    labels_are_typed = False
 
     def __init__(
         self,
         files: DataFiles,
-        model: TableFeaturizer,
-        labelled: bool,
-        extras: Sequence[Column] = (),
+        label: str | None = None,
+        weight: str | None = None,
+        group: str | None = None,
+        time: str | None = None,
+        skips_repeats: bool = True,
     ) -> None:
-        fitted = model.__sklearn_is_fitted__()
-        texts, counter = (model.vectorizers_, model.counter_) if fitted else model._new_parts()
-        self._files, self._extras, self._said = files, list(extras), 0
-        self._must_have_rows = not fitted
-        self._roles: dict[str, Role] = {}
-        if counter is not None:
-            if fitted and not counter._inputs.named:
-                raise ValueError(
-                    "This model was fitted on columns without names, so they cannot be found in a "
-                    "file. Fit it on a data frame, or use it from Python."
-                )
-            trims = counter._stripped if fitted else counter.strip
-            self._roles |= dict.fromkeys(counted_columns(counter), "key" if trims else "exact key")
-        self._roles |= dict.fromkeys(texts, "text")
-        self._blanked = [name for name, part in texts.items() if part.missing != "empty"]
-        for vectorizer in texts.values():
-            require_content(vectorizer)
-            if getattr(vectorizer, "n_features", 0) > _MOST_HASHED_FEATURES:
-                raise ValueError(
-                    f"--n-features is {vectorizer.n_features:,}. Feature files name every feature, "
-                    f"so the limit is {_MOST_HASHED_FEATURES:,}."
-                )
-        self._label: str | None = None
-        self._may_be_amounts = False
-        self.classes: list[Any] = []  # the model's, and those that have been read since
-        if counter is not None:
-            self.classes = list(counter._table.classes or () if fitted else counter.classes or ())
-        if labelled and counter is not None and model.label is not None:
-            numeric = counter._table.classes is None if fitted else counter.target_type == "numeric"
-            if model.label in self._roles:
-                raise ValueError(f"The label {model.label!r} is a feature too, so it would leak.")
-            self._roles[model.label] = "number" if numeric else "label"
-            self._label = None if numeric else model.label
-            self._may_be_amounts = counter.target_type == "auto" and counter.classes is None
-            if model.weight in self._roles:
-                raise ValueError(
-                    f"The weight {model.weight!r} cannot be a feature or the label too."
-                )
-            if model.weight is not None:
-                self._roles[model.weight] = "weight"
+        self.files, self._label, self._weight = files, label, weight
+        self._group, self._time, self._skips_repeats = group, time, skips_repeats
+        self.n_rows = self.n_skipped = self._n_notes_said = 0
+        self.counted: Collection[str] = ()  # the fingerprints that the model has
 
-    def batches(self, activity: str) -> Iterator[Batch]:
-        wanted, start = [*self._roles.items(), *self._extras], 0
-        with progress(activity, self._files.rows_hint) as advance:
-            for arrays in self._files.batches(wanted, self.classes):
-                columns = dict(zip(self._roles, arrays, strict=False))
-                extras = dict(zip(self._extras, arrays[len(columns) :], strict=True))
-                columns |= {name: columns[name].fill_null("") for name in self._blanked}
-                if self._label is not None:
-                    self._check_labels(columns[self._label])
-                size = len(arrays[0])
-                yield Batch(columns, extras, np.arange(start, start + size))
-                start += size
-                advance(size)
-        for note in self._files.notes[self._said :]:
+    @property
+    def columns(self) -> list[str]:
+        return self.files.names
+
+    def labels(self) -> None:
+        return None
+
+    def count(self, plan: Plan) -> Table:
+        """The table of the files that are new, which remembers them."""
+        fingerprints = self.fingerprints(plan.reads)
+        if self._skips_repeats:
+            self._skip_repeats(fingerprints)
+        table = passes.count(plan, (chunk.batch for chunk in self.chunks(plan.reads, "Counting")))
+        read = self.files.rows_read
+        table.remember(fingerprints[path] for path in self.files.paths if read.get(path))
+        return table
+
+    def fingerprints(self, reads: Reads) -> dict[Any, str]:
+        paths = self.files.paths
+        self.files.real_names([name for name, _ in self._wanted(reads)])  # they choose a sheet
+        found = map_threads(self.files.fingerprint, paths, thread_count(-1))
+        return dict(zip(paths, found, strict=True))
+
+    def chunks(self, reads: Reads, activity: str, extras: Sequence[Column] = ()) -> Iterator[Chunk]:
+        wanted, self.n_rows = list(dict.fromkeys([*self._wanted(reads), *extras])), 0
+        with progress(activity, self.files.rows_hint) as advance:
+            batches = self.files.batches(wanted, reads.classes)
+            if reads.at_once and (held := list(batches)):
+                batches = iter([list(map(_joined, zip(*held, strict=True)))])
+            for arrays in batches:
+                columns = dict(zip(wanted, arrays, strict=True))
+                batch = self._batch(reads, columns, len(arrays[0]))
+                yield Chunk(batch, {column: columns[column] for column in extras})
+                self.n_rows += len(arrays[0])
+                advance(len(arrays[0]))
+        for note in self.files.notes[self._n_notes_said :]:
             say(f"Note: {note}")
-        self._said = len(self._files.notes)
-        if self._must_have_rows and not start:
+        self._n_notes_said = len(self.files.notes)
+
+    def _skip_repeats(self, fingerprints: Mapping[Any, str]) -> None:
+        first: dict[str, Any] = {}
+        for path, fingerprint in fingerprints.items():
+            if fingerprint in self.counted:
+                why = "the model has already counted its contents"
+            elif first.setdefault(fingerprint, path) != path:
+                why = f"it has the same contents as {first[fingerprint]}"
+            else:
+                continue
+            say(f"Note: skipped {path}, since {why}. --count-again counts it anyway.")
+            self.n_skipped += fingerprint in self.counted
+        self.files = self.files.only(first.values())
+
+    def _outcomes(self, reads: Reads) -> dict[str, Column]:
+        """The columns that go into a batch beside X."""
+        if reads.target is None:
+            return {}
+        if self._label in reads.columns:
+            raise ValueError(f"The label {self._label!r} is a feature too, so it would leak.")
+        if self._weight in (*reads.columns, self._label):
+            raise ValueError(f"The weight {self._weight!r} cannot be a feature or the label too.")
+        roles: dict[str, tuple[str | None, Role]] = {
+            "y": (self._label, reads.target),
+            "weights": (self._weight, "weight"),
+            "fold_ids": (self._group, "key"),
+            "times": (self._time, "time"),
+        }
+        return {field: (name, role) for field, (name, role) in roles.items() if name is not None}
+
+    def _wanted(self, reads: Reads) -> list[Column]:
+        return [*reads.columns.items(), *self._outcomes(reads).values()]
+
+    def _batch(self, reads: Reads, columns: dict[Column, Any], size: int) -> Batch:
+        fields = {field: columns[column] for field, column in self._outcomes(reads).items()}
+        row_ids = np.arange(self.n_rows, self.n_rows + size)
+        fields["fold_ids"] = ids_of(fields["fold_ids"]) if "fold_ids" in fields else row_ids
+        X = {name: columns[name, role] for name, role in reads.columns.items()}
+        return Batch(X, n_threads=thread_count(-1), row_ids=row_ids, **fields)
+
+
+class FirstRows(FileRows):
+    """The rows of a new model, of which there must be some."""
+
+    def count(self, plan: Plan) -> Table:
+        table = super().count(plan)
+        if not self.n_rows:
             raise ValueError("There are no rows to count.")
-
-    def _check_labels(self, labels: pa.Array) -> None:
-        """A file does not say whether its numbers are amounts, so ask unless it is plain."""
-        found = labels.unique().to_pylist()
-        if self._may_be_amounts:
-            known = {key_of(label) for label in self.classes}
-            distinct = [*self.classes, *(label for label in found if key_of(label) not in known)]
-            if len(distinct) > len(known) and not plainly_classes(distinct):
-                raise ValueError(
-                    f"The label {self._label!r} holds numbers ({listing(distinct, 5)}) that could "
-                    "be classes or amounts. Build the model with --target-type numeric for a "
-                    "smoothed mean, or with --target-type classes to count each."
-                )
-        self.classes = sorted_classes([*self.classes, *found])
+        return table
 
 
-def settle_classes(model: TableFeaturizer, known: Sequence[Any] = ()) -> None:
-    """Give a model integer classes if its labels were text only for having been in a file."""
-    counter = model.counter_
-    if counter and counter._table.classes and not any(isinstance(label, str) for label in known):
-        counter._table.classes = typed_classes(counter._table.classes)
-        counter._adopt(counter._inputs, counter._table, counter._stripped)
+def _joined(arrays: Sequence[pa.Array]) -> Any:
+    """One column from its batches, which files of different formats may have typed differently."""
+    if len({array.type for array in arrays}) == 1:
+        return pa.chunked_array(arrays)
+    return np.array([value for array in arrays for value in array.to_pylist()], object)

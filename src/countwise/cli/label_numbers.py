@@ -1,16 +1,17 @@
-"""The numbers that stand for labels in an svmlight file."""
+"""The numbers that stand for labels in an svmlight file. A label keeps its number for good."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from countwise.cli.console import say
-from countwise.columns.labels import positions, sorted_classes
 from countwise.core.arrays import Array
 from countwise.core.listing import show
+from countwise.definitions.classes import positions, sorted_classes
 from countwise.files.read.data_files import DataFiles
 from countwise.table import TableFeaturizer
 
@@ -18,14 +19,22 @@ _NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]
 _MOST_LISTED = 20
 
 
-def numbering(model: TableFeaturizer, files: DataFiles) -> Callable[[pa.Array], Array]:
+def remember_labels(model: TableFeaturizer, files: DataFiles, label: str | None) -> None:
+    """Note how the labels are read. A model of text alone counts no classes, so note those too."""
+    settings = model.file_settings_
+    if files.options.lowercase_labels:
+        settings["lowercase_labels"] = True
+    if model.counter_ is None and label is not None:
+        with suppress(ValueError):  # such a model does not need its labels to be classes
+            known = settings.get("classes", [])
+            found = _classes_in(files, label, known)
+            if not _are_numbers(found):
+                settings["classes"] = [*known, *(new for new in found if new not in known)]
+
+
+def numbering(classes: Sequence[Any]) -> Callable[[pa.Array], Array]:
     """Labels stay themselves if all are numbers. Otherwise each becomes its class's place."""
-    if model.counter_ is not None:
-        classes = model.counter_._table.classes
-        classes = None if classes is None or _are_numbers(classes) else classes
-    else:
-        classes = _classes_in(files, str(model.label))
-    if classes is not None:
+    if not (as_they_are := _are_numbers(classes)):
         legend = [f"{i} for {show(label)}" for i, label in enumerate(classes[:_MOST_LISTED])]
         more = ", and so on" * (len(classes) > _MOST_LISTED)
         say(f"Note: the labels are written as {'; '.join(legend)}{more}.")
@@ -33,32 +42,28 @@ def numbering(model: TableFeaturizer, files: DataFiles) -> Callable[[pa.Array], 
     def number(labels: pa.Array) -> Array:
         encoded = labels.dictionary_encode()
         distinct = encoded.dictionary.to_pylist()
-        numbers = _as_numbers(distinct) if classes is None else positions(distinct, classes)
+        numbers = _as_numbers(distinct) if as_they_are else positions(distinct, classes)
         return numbers[encoded.indices.to_numpy()]
 
     return number
 
 
-def _classes_in(files: DataFiles, label: str) -> list[Any] | None:
-    """A model of text alone keeps no classes, so they are those of the files."""
-
-    def distinct() -> Iterable[list[Any]]:
-        return (labels.unique().to_pylist() for (labels,) in files.batches([(label, "label")]))
-
-    if all(map(_are_numbers, distinct())):
-        return None
-    classes: list[Any] = []
-    for found in distinct():
-        classes = sorted_classes([*classes, *found])
+def _classes_in(files: DataFiles, label: str, known: list[Any]) -> list[Any]:
+    classes = known
+    for (labels,) in files.batches([(label, "label")], known):
+        classes = sorted_classes([*classes, *labels.unique().to_pylist()])
     return classes
 
 
-def _are_numbers(labels: list[Any]) -> bool:
+def _are_numbers(labels: Sequence[Any]) -> bool:
     return all(_NUMBER.fullmatch(str(label)) for label in labels)
 
 
 def _as_numbers(labels: list[Any]) -> Array:
     for label in labels:
         if not _are_numbers([label]):
-            raise ValueError(f"The label {label!r} is not a number, and the model's labels are.")
+            raise ValueError(
+                f"The label {label!r} is not a number, and the model has no class of that name. If "
+                "it is a model of text alone, list all classes in order, each with --class."
+            )
     return np.array([float(label) for label in labels])

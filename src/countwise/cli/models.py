@@ -3,29 +3,22 @@
 from pathlib import Path
 from typing import Any
 
-from sklearn.base import clone
-
 from countwise.categorical import CountFeaturizer
 from countwise.cli.console import counted, say
+from countwise.joined import naming_column
 from countwise.table import VECTORIZERS, TableFeaturizer
 from countwise.text import HashingVectorizer
 
+_MOST_HASHED_FEATURES = 1 << 24
 
-def as_table(model: Any, text_column: str | None = None) -> TableFeaturizer:
-    """A TableFeaturizer whose parts are the model's own, so that changes reach the model."""
+
+def as_table(model: Any, text_column: str = "text") -> TableFeaturizer:
+    """A TableFeaturizer on the model's own tables, so that changes reach the model."""
     if isinstance(model, VECTORIZERS):
-        if text_column is None:
-            raise ValueError("This model is a bare vectorizer. Name its column with --text.")
-        table = TableFeaturizer([text_column])
-        table.vectorizers_, table.counter_ = {text_column: model}, None
-        return table
-    if text_column is not None:
-        raise ValueError("This model knows its columns, so leave out --text.")
+        part = model.with_table(model.table_).set_params(missing="empty")
+        return TableFeaturizer.around(part, text_column)
     if isinstance(model, CountFeaturizer):
-        columns = [source[0] for source in model._table.sources if len(source) == 1]
-        table = TableFeaturizer(categorical=columns, counter=clone(model))
-        table.vectorizers_, table.counter_ = {}, model
-        return table
+        return TableFeaturizer.around(model)
     if not isinstance(model, TableFeaturizer):
         raise ValueError(
             f"A {type(model).__name__} weighs a matrix, not a file. Use it from Python."
@@ -33,9 +26,36 @@ def as_table(model: Any, text_column: str | None = None) -> TableFeaturizer:
     return model
 
 
-def any_as_table(model: Any) -> TableFeaturizer:
-    """The same, where no data is read and a bare vectorizer's column needs no real name."""
-    return as_table(model, "text" if isinstance(model, VECTORIZERS) else None)
+def for_files(model: Any, text_column: str | None) -> TableFeaturizer:
+    """`as_table`, for a model that is to read files."""
+    if isinstance(model, VECTORIZERS) and text_column is None:
+        raise ValueError("This model is a bare vectorizer. Name its column with --text.")
+    if not isinstance(model, VECTORIZERS) and text_column is not None:
+        raise ValueError("This model knows its columns, so leave out --text.")
+    table = as_table(model, text_column or "")
+    if table.counter_ is not None:
+        _, named, numbered = table.counter_.table_.keying.inputs
+        if not (named or numbered):
+            raise ValueError(
+                "This model was fitted on columns without names, so they cannot be found in a "
+                "file. Fit it on a data frame, or use it from Python."
+            )
+    for vectorizer in table.vectorizers_.values():
+        check_vectorizer(vectorizer)
+    return table
+
+
+def check_vectorizer(vectorizer: Any) -> None:
+    if vectorizer.input != "content":  # a cell is a text, never the name of a file to open
+        raise ValueError(
+            f"This model has input={vectorizer.input!r}, and cells are texts. "
+            'Save it with input="content", or use it from Python.'
+        )
+    if getattr(vectorizer, "n_features", 0) > _MOST_HASHED_FEATURES:
+        raise ValueError(
+            f"--n-features is {vectorizer.n_features:,}. Feature files name every feature, "
+            f"so the limit is {_MOST_HASHED_FEATURES:,}."
+        )
 
 
 def counter_of(model: Any, action: str) -> CountFeaturizer:
@@ -47,41 +67,37 @@ def counter_of(model: Any, action: str) -> CountFeaturizer:
     return counter
 
 
-def terms_of(name: str, vectorizer: Any) -> str:
-    """How many features a text column gives. Having none is an error that names the column."""
-    if isinstance(vectorizer, HashingVectorizer):
-        return f"{vectorizer.n_features:,} hashed features"
-    try:
-        n_terms = len(vectorizer._columns())
-    except ValueError as error:
-        raise ValueError(f"Column {name!r}: {error}") from error
-    return f"{counted(n_terms, 'term')} from {counted(vectorizer._table.n_documents, 'row')}"
-
-
 def contents(table: TableFeaturizer) -> list[str]:
     """What a model holds, one line for each column and one for the label."""
-    lines = [f"{name}: {terms_of(name, part)}" for name, part in table.vectorizers_.items()]
+    lines = [f"{name}: {_terms_of(name, part)}" for name, part in table.vectorizers_.items()]
     if table.counter_ is None:
         return lines
-    counts = table.counter_._table
+    counts = table.counter_.table_
     for source, part in counts.counts.items():
-        size = counted(
-            part.stats.any(axis=(1, 2)).sum(), "sketch cell" if counts.sketch else "value"
-        )
+        size = counted(len(part.cells_in_use()), "sketch cell" if counts.sketch else "value")
         lines.append(f"{' x '.join(source)}: {size}")
     target = "numeric" if counts.classes is None else counted(len(counts.classes), "class")
-    return [
-        *lines,
-        f"{table.label or 'label'}: {target}, from {counted(counts.totals[0, -1], 'row')}",
-    ]
+    return [*lines, f"{table.label or 'label'}: {target}, from {counted(counts.n_rows, 'row')}"]
+
+
+def _terms_of(name: str, vectorizer: Any) -> str:
+    if isinstance(vectorizer, HashingVectorizer):
+        return f"{vectorizer.n_features:,} hashed features"
+    table = vectorizer.table_
+    with naming_column(name):
+        line = f"{counted(len(table.columns()), 'term')} from {counted(table.n_rows, 'row')}"
+    if n_waiting := len(table.waiting()):
+        line += f"; {counted(n_waiting, 'new term')} wait{'s' * (n_waiting == 1)} for --refresh"
+    return line
 
 
 def save(model: Any, table: TableFeaturizer, path: Path) -> None:
     """Refuse a model that could not give features. One class is fine: more may come."""
     lines, counter = contents(table), table.counter_  # fails for a text column without terms
-    if counter is not None and len(counter._table.classes or ()) != 1:
-        counter._describer()
+    has_one_class = counter is not None and len(counter.table_.classes or ()) == 1
+    if counter is not None and not has_one_class:
+        counter.count_describer()
     model.save(path)
     say("\n  ".join([f"Saved {path}", *lines]))
-    if counter is not None and len(counter._table.classes or ()) == 1:
+    if has_one_class:
         say("Note: features need two classes, so this model needs an update or a merge first.")

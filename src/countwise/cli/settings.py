@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from countwise.categorical import CountFeaturizer
-from countwise.cli.console import Misuse
+from countwise.cli.console import Misuse, flag_of
 from countwise.cli.flags import Columns, CountFlags, FormulaFlags, TextFlags, given
+from countwise.cli.models import check_vectorizer
 from countwise.core.names import listing
 from countwise.files.read.data_files import DataFiles
 from countwise.table import TableFeaturizer
@@ -50,7 +51,7 @@ def new_model(
 
 def _refuse(names: Iterable[str], reason: str) -> None:
     for name in names:
-        raise Misuse(f"--{'class' if name == 'classes' else name.replace('_', '-')} {reason}.")
+        raise Misuse(f"{flag_of(name)} {reason}.")
 
 
 def _vectorizer(flags: TextFlags) -> Any:
@@ -62,11 +63,12 @@ def _vectorizer(flags: TextFlags) -> Any:
         params[name] = (
             int(params[name]) if params[name].isdecimal() else _number(name, params[name])
         )
-    vectorizer = _VECTORIZERS[kind]()
+    vectorizer = _VECTORIZERS[kind](whole_words=True)
     _refuse(
         sorted(params.keys() - vectorizer.get_params()), f"does not apply to --vectorizer {kind}"
     )
-    return vectorizer.set_params(**params)
+    check_vectorizer(vectorizer.set_params(**params))
+    return vectorizer
 
 
 def _counter(counts: CountFlags, formula: FormulaFlags, crosses: list[Any]) -> CountFeaturizer:
@@ -98,4 +100,4 @@ def _number(name: str, text: str) -> float:
     try:
         return float(text)
     except ValueError:
-        raise Misuse(f"{text!r} in --{name.replace('_', '-')} is not a number.") from None
+        raise Misuse(f"{text!r} in {flag_of(name)} is not a number.") from None

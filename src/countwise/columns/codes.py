@@ -11,9 +11,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countwise.columns.frames import as_arrow, is_text
+from countwise.columns.frames import as_arrow, as_objects, is_text
 from countwise.core.arrays import Array, Scratch
-from countwise.definitions.keys import MISSING, RESPELLED, RESPELLINGS, SEPARATOR, key_of
+from countwise.definitions.keys import (
+    MISSING,
+    RESPELLED,
+    RESPELLINGS,
+    SEPARATOR,
+    exact_limit,
+    key_of,
+    stripped_key,
+)
+from countwise.kernels.hashing import hashes_of
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
 
@@ -46,8 +55,18 @@ def cross(columns: Sequence[Encoded]) -> Encoded:
     return Encoded(codes, Spans.from_arrow(keys))
 
 
+def ids_of(column: Any) -> Array:
+    """An integer id for each value of a column. Values with the same key get the same id."""
+    codes, keys = encode(column)
+    return hashes_of(keys, 0)[codes]
+
+
 def _encode_objects(column: Any) -> Encoded:
-    values = column.to_numpy() if hasattr(column, "to_numpy") else column
+    if getattr(column, "dtype", object) != np.dtype(object) and hasattr(column, "factorize"):
+        places, distinct = column.factorize(use_na_sentinel=False)  # pandas' periods or intervals
+        codes, keys = _encode_objects(list(distinct))
+        return Encoded(codes[places], keys)
+    values = as_objects(column)
     try:
         return _encode_texts(pa.chunked_array([pa.array(values, pa.string(), from_pandas=True)]))
     except (pa.ArrowException, TypeError, UnicodeError):  # not all strings
@@ -91,9 +110,8 @@ def _encode_values(values: pa.Array) -> Encoded:
     if pa.types.is_floating(values.type):
         numbers = values.to_numpy(zero_copy_only=False)
         missing = np.isnan(numbers)
-        if not (
-            missing | (np.abs(numbers) < np.float64(2**63)) & (numbers == np.floor(numbers))
-        ).all():
+        is_whole = (np.abs(numbers) < exact_limit(numbers.dtype)) & (numbers == np.floor(numbers))
+        if not (missing | is_whole).all():
             return _encode_objects(numbers.tolist() if numbers.dtype == np.float64 else numbers)
         values = pa.array(np.where(missing, 0, numbers).astype(np.int64), mask=missing)
     if pa.types.is_integer(values.type) or values.type == pa.string_view():
@@ -128,13 +146,6 @@ def _respelled(encoded: Encoded) -> Encoded:
     for pattern, spelling in RESPELLINGS:
         texts = pc.replace_substring_regex(texts, f"^(?:{pattern})$", spelling)
     return _renamed(encoded, Spans.from_arrow(texts))
-
-
-def stripped_key(key: bytes) -> bytes:
-    """What `strip` makes of one key."""
-    if key == MISSING:
-        return key
-    return key_of(key.decode("utf-8", "surrogatepass").strip() or None)
 
 
 def _stripped(encoded: Encoded) -> Encoded:

@@ -1,24 +1,14 @@
 """Columns out of whatever holds them: lists, NumPy, pandas, Polars or Arrow."""
 
-import sys
 from collections.abc import Mapping, Sequence, Set
-from typing import Any
+from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
+from countwise.core.arrays import Array
 from countwise.core.names import unknown_column
-
-
-def is_missing(value: Any) -> bool:
-    """Whether a value is None, NaN, NaT or pandas' NA."""
-    if value is None:
-        return True
-    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
-        return bool(value != value)
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and (value is pandas.NA or value is pandas.NaT)
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -40,14 +30,36 @@ class Frame:
             return None
         if isinstance(data, Mapping):
             return cls._of_columns(data)
+        if isinstance(data, Frame):
+            return data
+        if nw.dependencies.is_narwhals_dataframe(data):
+            data = data.to_native()
         if isinstance(data, pa.Table | pa.RecordBatch):
             return cls(data.column_names, data.column, data.num_rows)
         if nw.dependencies.is_pandas_dataframe(data):  # narwhals refuses repeated names
             return cls(list(data.columns), lambda i: data.iloc[:, i], len(data))
-        frame = nw.from_native(data, eager_only=True, pass_through=True)
+        frame = nw.from_native(data, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            raise TypeError(
+                f"A {type(data).__name__} is lazy: collect() it first. For a Spark frame, use "
+                "countwise.spark."
+            )
         if isinstance(frame, nw.DataFrame):
             return cls(frame.columns, lambda i: frame[:, i].to_native(), len(frame))
         return None
+
+    @classmethod
+    def of_table(cls, data: Any) -> "Frame | None":
+        """Also what is a table only where one is wanted: records, and a Series with a name."""
+        if isinstance(data, list | tuple) and data and all(isinstance(r, Mapping) for r in data):
+            names = list(dict.fromkeys(name for record in data for name in record))
+            return cls(names, lambda i: [record.get(names[i]) for record in data], len(data))
+        if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
+            return cls.of({name: data[name] for name in data.dtype.names})
+        series = nw.from_native(data, allow_series=True, pass_through=True)
+        if isinstance(series, nw.Series) and series.name not in (None, ""):
+            return cls([series.name], lambda _: series.to_native(), len(series))
+        return cls.of(data)
 
     @classmethod
     def _of_columns(cls, data: Mapping[Any, Any]) -> "Frame":
@@ -83,6 +95,8 @@ def as_arrow(column: Any) -> pa.ChunkedArray | None:
         return None
     if isinstance(column, np.ndarray) and column.dtype.kind not in "biuf":
         return None
+    if str(getattr(column, "dtype", "")) in ("Int128", "UInt128"):  # Polars has them, Arrow not
+        return None
     try:
         if isinstance(column, np.ndarray) or nw.dependencies.is_pandas_series(column):
             column = pa.array(column, from_pandas=True)
@@ -94,5 +108,48 @@ def as_arrow(column: Any) -> pa.ChunkedArray | None:
         return None
     if not isinstance(column, pa.Array | pa.ChunkedArray):
         return None
+    if _pandas_type(column.type):
+        return None
     column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
     return column.cast(pa.large_string()) if column.type == pa.string_view() else column
+
+
+def _pandas_type(kind: pa.DataType) -> bool:
+    """Periods and intervals, which Arrow stores as bare numbers."""
+    return getattr(getattr(kind, "value_type", kind), "extension_name", "").startswith("pandas.")
+
+
+def as_objects(column: Any) -> Any:
+    """The Python values of a column for which `as_arrow` gives None."""
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        column = column.to_pandas()
+    if nw.dependencies.is_polars_series(column):
+        return column.to_list()
+    return column.to_numpy() if hasattr(column, "to_numpy") else column
+
+
+def kind_of(column: Any) -> Literal["text", "float32", "periods", "typed", "objects"]:
+    """What a column's type says about its values, without a look at them."""
+    dtype = getattr(column, "dtype", None)
+    dtype = getattr(getattr(dtype, "categories", None), "dtype", dtype)  # of pandas' categories
+    name = str(getattr(column, "type", "object") if dtype is None else dtype).lower()
+    if name.startswith(("str", "large_string", "<u", "categorical", "enum")) or "string" in name:
+        return "text"
+    if name in ("float32", "float", "float[pyarrow]"):
+        return "float32"
+    return "periods" if "period" in name else "objects" if name == "object" else "typed"
+
+
+def values_at(column: Any, rows: Array) -> list[Any]:
+    """Some of a column's values, each of the type that it has there. A null is None."""
+    if nw.dependencies.is_pandas_series(column):
+        values = list(column.array[rows])
+    elif isinstance(column, np.ndarray):
+        values = list(column[rows])
+    elif (array := as_arrow(column)) is not None:
+        values = array.take(rows).to_pylist()
+    else:
+        values = list(map(as_objects(column).__getitem__, rows.tolist()))
+    if kind_of(column) == "float32":
+        return [np.float32(value) if isinstance(value, float) else value for value in values]
+    return values

@@ -5,9 +5,7 @@ and with a numeric target the weight, the weighted sum and the weighted sum of s
 of rows comes last.
 """
 
-import re
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -17,22 +15,22 @@ import pyarrow as pa
 from sklearn.utils.validation import column_or_1d
 
 from countwise.columns.codes import encode
-from countwise.columns.frames import Frame, as_arrow
+from countwise.columns.frames import Frame, as_arrow, as_objects
 from countwise.core.arrays import Array
-from countwise.core.names import listing
-from countwise.definitions.keys import MISSING, key_of, value_of
+from countwise.core.messages import Message, Setting
+from countwise.definitions.classes import (
+    MAX_CLASSES,
+    joined_classes,
+    positions,
+    refuse_mixed_truths,
+    refuse_to_guess,
+    sorted_classes,
+    typed_classes,
+)
+from countwise.definitions.keys import MISSING, key_of
 from countwise.kernels.jit import at, kernel, step
 
-MAX_CLASSES = 1000
 _LARGEST = 1e40  # of a weight or target, so that weighted sums of squares fit a model file
-_NUMBER = re.compile(rb"-?[0-9]+(\.[0-9]+)?(e-[0-9]{1,3})?")
-_INTEGER = re.compile(rb"0|-?[1-9][0-9]{0,17}")
-_AMOUNT = re.compile(rb"[+-]?(0|[1-9][0-9]*)?([.,][0-9]+)*([eE][+-]?[0-9]+)?")  # but not 007
-_CLASS_CODES = range(-1, 20)  # integers that nobody would take for amounts
-_MOST_GUESSED_CLASSES = 100
-_SAY_WHICH = (
-    'Pass target_type="numeric" for a smoothed mean, or target_type="classes" to count each.'
-)
 
 
 class Outcomes(NamedTuple):
@@ -46,12 +44,6 @@ class Outcomes(NamedTuple):
 class Target(NamedTuple):
     classes: list[Any] | None  # sorted; None for a numeric target
     outcomes: Outcomes
-
-    def among(self, classes: list[Any] | None) -> Outcomes:
-        """The outcomes, with classes numbered as in this longer list."""
-        if not self.classes or classes is None or len(classes) == len(self.classes):
-            return self.outcomes
-        return self.outcomes._replace(slots=positions(self.classes, classes)[self.outcomes.slots])
 
 
 def statistics_per_cell(classes: Sequence[Any] | None) -> int:
@@ -69,66 +61,76 @@ def count_row(stats: Array, outcomes: Outcomes, row: int) -> None:
     stats[at(len(stats) - 1)] += weight > 0
 
 
-def sorted_classes(labels: Iterable[Any]) -> list[Any]:
-    """The distinct labels: by size if all read as numbers, and otherwise by their text."""
-    by_key: dict[bytes, Any] = {}
-    for label in labels:
-        plain = label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
-        key = key_of(plain)
-        if isinstance(plain, Decimal) and _INTEGER.fullmatch(key):
-            plain = int(key)
-        by_key.setdefault(key, plain if isinstance(plain, str | int | float) else value_of(key))
-    if MISSING in by_key:
-        raise ValueError("A class cannot be None or NaN.")
-    if len(by_key) > MAX_CLASSES:
-        raise ValueError(
-            f"There are {len(by_key):,} classes and at most {MAX_CLASSES:,} can be counted. "
-            "Is the label column an id or an amount?"
-        )
-    keys = sorted(by_key)
-    if all(map(_NUMBER.fullmatch, keys)):
-        keys.sort(key=lambda key: Decimal(key.decode()))
-    return [by_key[key] for key in keys]
+class Labelling(NamedTuple):
+    """How labels are to be read."""
 
+    target_type: str = "auto"  # or "classes", or "numeric"
+    classes: list[Any] | None = None  # sorted; if given, other labels are refused
+    typed: bool = True  # False if a label may be text only for having been in a file
+    known: Sequence[Any] = ()  # classes that were counted before, and raise no doubt
 
-def typed_classes(labels: list[Any]) -> list[Any]:
-    """Labels that were read as text, as integers if that is what they all are."""
-    keys = [key_of(label) for label in labels]
-    return list(map(int, keys)) if all(map(_INTEGER.fullmatch, keys)) else labels
+    @classmethod
+    def of(cls, target_type: str, classes: Any, typed: bool = True) -> "Labelling":
+        """From an estimator's parameters."""
+        if classes is None:
+            return cls(target_type, None, typed)
+        if target_type == "numeric":
+            raise ValueError(
+                Message(
+                    Setting("classes"), " cannot go with ", Setting("target_type", "numeric"), "."
+                )
+            )
+        return cls("classes", sorted_classes(classes), typed)
 
+    def settled(self, distinct_labels: Any) -> "Labelling":
+        """The labelling that gives every batch the classes that these labels have."""
+        classes = self.read(distinct_labels, None, len(distinct_labels)).classes
+        return Labelling("numeric" if classes is None else "classes", classes, self.typed)
 
-def plainly_classes(labels: list[Any]) -> bool:
-    """Whether nobody would take these distinct labels, typed or read as text, for amounts."""
-    keys = [key_of(label) for label in labels]
-    if not all(map(_AMOUNT.fullmatch, keys)):
-        return True
-    whole = all(map(_INTEGER.fullmatch, keys))
-    return whole and (len(keys) <= 2 or all(int(key) in _CLASS_CODES for key in keys))
+    def read(self, y: Any, sample_weight: Any, n_rows: int) -> Target:
+        """Read labels by position."""
+        if y is None:
+            raise ValueError("This estimator requires y to be passed, but the target y is None.")
+        labels, weights = one_column(y, "y", n_rows), read_weights(sample_weight, n_rows)
+        guessing = self.target_type == "auto"
+        if self.target_type == "numeric" or (guessing and self.typed and _has_fractions(labels)):
+            return Target(None, Outcomes(np.zeros(n_rows, np.int32), weights, numbers(labels, "y")))
+        codes, used, found = _distinct_labels(labels, weights)
+        if guessing and not set(map(key_of, found)) <= set(map(key_of, self.known)):
+            refuse_to_guess(sorted_classes(found[:MAX_CLASSES]), self.typed)
+        classes = self._classes_of(found)
+        slots = np.zeros(used.max(initial=0) + 1, np.int32)
+        slots[used] = positions(found, classes)
+        return Target(classes, Outcomes(slots.take(codes, mode="clip"), weights, np.empty(0)))
 
+    def joined(self, ours: list[Any], read: list[Any], held: list[Any] | None) -> list[Any]:
+        """A table's classes and those that were read, with the checks that one batch gets."""
+        classes = joined_classes(ours, read, held)
+        if self.target_type == "auto" and len(classes) > max(len(ours), len(read)):
+            refuse_to_guess(classes, self.typed)
+        return classes
 
-def positions(labels: Sequence[Any], classes: Sequence[Any]) -> Array:
-    """Where each label stands among the classes. Labels are matched as keys are."""
-    by_key = {key_of(label): i for i, label in enumerate(classes)}
-    unknown = [label for label in labels if key_of(label) not in by_key]
-    if unknown:
-        raise ValueError(
-            f"The labels {listing(unknown, 5)} are not among the classes {listing(classes, 20)}."
-        )
-    return np.array([by_key[key_of(label)] for label in labels], np.int32)
+    def with_types(self, classes: list[Any]) -> list[Any]:
+        """Classes from a file are integers if they all can be, and else stay text."""
+        if self.typed:
+            return classes
+        return typed_classes([str(label) if type(label) is int else label for label in classes])
 
-
-def read_target(y: Any, sample_weight: Any, n_rows: int, target_type: str) -> Target:
-    """Read labels by position. `target_type` is "classes", "numeric" or "auto"."""
-    if y is None:
-        raise ValueError("CountFeaturizer requires y to be passed, but the target y is None.")
-    labels = one_column(y, "y", n_rows)
-    weights = read_weights(sample_weight, n_rows)
-    if target_type == "numeric" or (target_type == "auto" and _has_fractions(labels)):
-        return Target(None, Outcomes(np.zeros(n_rows, np.int32), weights, numbers(labels, "y")))
-    codes, classes = _distinct_labels(labels, weights)
-    if target_type == "auto":
-        refuse_to_guess(classes)
-    return Target(classes, Outcomes(codes, weights, np.empty(0)))
+    def _classes_of(self, found: list[Any]) -> list[Any]:
+        if self.classes is not None:
+            return self.classes
+        if len(found) > MAX_CLASSES and all(isinstance(label, Real) for label in found):
+            raise ValueError(
+                Message(
+                    f"y holds {len(found):,} distinct numbers and at most {MAX_CLASSES:,} classes "
+                    "can be counted. Pass ",
+                    Setting("target_type", "numeric"),
+                    " for a smoothed mean.",
+                )
+            )
+        classes = sorted_classes(found)
+        refuse_mixed_truths(classes)
+        return classes
 
 
 def one_column(values: Any, name: str, n_rows: int) -> Any:
@@ -138,6 +140,7 @@ def one_column(values: Any, name: str, n_rows: int) -> Any:
         values = frame.column_at(0)
     column = None if getattr(values, "ndim", 1) != 1 else as_arrow(values)
     if column is None:
+        values = as_objects(values)
         column = np.asarray(values, object if isinstance(values, list | tuple) else None)
         if column.ndim != 1 and name == "y":
             column = column_or_1d(column, warn=True)
@@ -154,6 +157,11 @@ def one_column(values: Any, name: str, n_rows: int) -> Any:
 
 
 def numbers(column: Any, name: str) -> Array:
+    if _is_temporal(column):
+        raise ValueError(
+            f"{name} holds times or durations, which have no unit as numbers. Convert them first, "
+            "as with .dt.total_seconds()."
+        )
     try:
         values = np.array(column, np.float64)
     except (TypeError, ValueError) as error:
@@ -162,6 +170,13 @@ def numbers(column: Any, name: str) -> Array:
     if len(bad):
         raise ValueError(f"{name} contains NaN, infinity or a value too large, in row {bad[0]}.")
     return values
+
+
+def _is_temporal(column: Any) -> bool:
+    if not isinstance(column, np.ndarray):
+        return pa.types.is_temporal(getattr(column.type, "value_type", column.type))
+    kinds = set(map(type, column)) if column.dtype == object else {column.dtype.type}
+    return bool(kinds & {np.datetime64, np.timedelta64})
 
 
 def read_weights(sample_weight: Any, n_rows: int) -> Array:
@@ -185,8 +200,8 @@ def _has_fractions(labels: Any) -> bool:
     return bool((values > np.floor(values)).any())
 
 
-def _distinct_labels(labels: Any, weights: Array) -> tuple[Array, list[Any]]:
-    """Each row's class, and the sorted classes. A row of weight 0 brings no class with it."""
+def _distinct_labels(labels: Any, weights: Array) -> tuple[Array, Array, list[Any]]:
+    """Each row's code, the codes in use, and their labels. A row of weight 0 brings no class."""
     codes, keys = encode(labels)
     example = np.full(keys.size, -1)
     _find_examples(codes, weights, example)
@@ -199,15 +214,7 @@ def _distinct_labels(labels: Any, weights: Array) -> tuple[Array, list[Any]]:
             raise ValueError(f"y contains NaN or None in row {row}: drop the rows without a label.")
         if label in (np.inf, -np.inf):
             raise ValueError("y contains infinity.")
-    if len(found) > MAX_CLASSES and all(isinstance(label, Real) for label in found):
-        raise ValueError(
-            f"y holds {len(found):,} distinct numbers and at most {MAX_CLASSES:,} classes can be "
-            'counted. Pass target_type="numeric" for a smoothed mean.'
-        )
-    classes = sorted_classes(found)
-    slots = np.zeros(keys.size, np.int32)
-    slots[used] = positions(found, classes)
-    return slots.take(codes), classes
+    return codes, used, found
 
 
 @kernel
@@ -216,18 +223,3 @@ def _find_examples(codes: Array, weights: Array, example: Array) -> None:
     for row in range(len(codes)):
         if weights[row]:
             example[at(codes[row])] = row
-
-
-def refuse_to_guess(classes: list[Any]) -> None:
-    """Whole numbers may be classes or amounts. Only the plain cases pass in silence."""
-    if not all(isinstance(label, Real) for label in classes):
-        return
-    floats = any(isinstance(label, float) for label in classes)
-    if floats and set(classes) <= {-1, 0, 1}:
-        return
-    if not floats and plainly_classes(classes):
-        return
-    doubt = f"y holds whole numbers ({listing(classes, 5)}) that could be classes or amounts."
-    if floats or len(classes) > _MOST_GUESSED_CLASSES:
-        raise ValueError(f"{doubt} {_SAY_WHICH}")
-    warnings.warn(f"{doubt} They are counted as classes. {_SAY_WHICH}", stacklevel=2)

@@ -1,8 +1,8 @@
 """The caller's columns: which they are, and their values in encoded form."""
 
 import math
-from collections.abc import Callable, Sequence
-from itertools import combinations, islice
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations, compress, islice
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -11,8 +11,13 @@ import scipy.sparse
 
 from countwise.columns.codes import Encoded, cross, encode
 from countwise.columns.frames import Frame
+from countwise.columns.spellings import CountedValues
+from countwise.core.messages import Message, Setting
 from countwise.core.names import unknown_column
+from countwise.core.rules import BOOLEAN
+from countwise.kernels.strings import Spans
 from countwise.kernels.threads import map_threads
+from countwise.protocol import Role
 
 # What one table of counts is keyed by: a column, or the columns of a cross.
 Source = tuple[str, ...]
@@ -29,21 +34,47 @@ class Inputs(NamedTuple):
     """The columns that a featurizer was fitted on."""
 
     names: tuple[str, ...]
-    named: bool  # if not, the names are made up and columns are told apart by position
+    named: bool  # by text. If neither this nor the next, the names are made up from positions
+    numbered: bool = False  # by integer labels that are not their positions
 
     @classmethod
     def of(cls, frame: Frame) -> "Inputs":
-        if any(isinstance(name, str) for name in frame.names):
-            return cls(tuple(map(str, frame.names)), True)
-        return cls(tuple(f"{i}_0" for i in range(len(frame.names))), False)
+        names = frame.names
+        if any(isinstance(name, str) for name in names):
+            return cls(tuple(map(str, names)), True)
+        if all(isinstance(name, Integral) for name in names) and names != [*range(len(names))]:
+            return cls(tuple(map(str, names)), False, True)
+        return cls(tuple(f"{i}_0" for i in range(len(names))), False)
 
     def name_of(self, column: Any) -> str:
-        """The name of a column given by name or position."""
-        if isinstance(column, Integral) and -len(self.names) <= int(column) < len(self.names):
+        """The name of a column given by name, integer label or position."""
+        if isinstance(column, Integral) and self.numbered:
+            column = str(column)
+        elif isinstance(column, Integral) and -len(self.names) <= int(column) < len(self.names):
             return self.names[int(column)]
         if column not in self.names:
             raise ValueError(unknown_column(column, self.names))
         return str(column)
+
+    def lined_up(self, frame: Frame, wanted: Sequence[str]) -> Frame:
+        """The frame under the fitted names. Positions count only where labels cannot."""
+        given = Inputs.of(frame)
+        names: Sequence[str] = given.names
+        if not given.named:  # integer labels: those of an array are its positions
+            names = [str(name) if self.numbered else f"{name}_0" for name in frame.names]
+        both_labelled = (self.named and given.named) or (self.numbered and given.numbered)
+        if (
+            both_labelled
+            or (given.named and set(wanted) <= set(names))
+            or {*names} == {*self.names}
+        ):
+            return Frame(names, frame.column_at, frame.n_rows)
+        if len(given.names) != len(self.names):
+            raise ValueError(
+                f"X has {len(given.names)} features, but CountFeaturizer is expecting "
+                f"{len(self.names)} features as input."
+            )
+        return Frame(self.names, frame.column_at, frame.n_rows)
 
     def renamed(self, names: Sequence[str] | None) -> dict[str, str]:
         """Each column's name in the output, where scikit-learn may supply `input_features`."""
@@ -59,6 +90,12 @@ class Inputs(NamedTuple):
     def sources(self, columns: Any, crosses: Any) -> list[Source]:
         """What the parameters `columns` and `crosses` ask to have counted."""
         columns = [columns] if isinstance(columns, str) else columns
+        if columns is not None and len(columns) and all(map(BOOLEAN.allows, columns)):
+            if len(columns) != len(self.names):
+                raise ValueError(
+                    f"columns is a mask of {len(columns)}, and X has {len(self.names)}."
+                )
+            columns = list(compress(self.names, columns))
         names = self.names if columns is None else [self.name_of(column) for column in columns]
         sources: list[Source] = [(name,) for name in names]
         if isinstance(crosses, Integral):
@@ -73,8 +110,11 @@ class Inputs(NamedTuple):
         source = tuple(map(self.name_of, members)) if isinstance(members, list | tuple) else ()
         if len(source) < 2 or len(set(source)) < len(source):
             raise ValueError(
-                f"A cross is two or more different columns, as in crosses=[('a', 'b')]; "
-                f"got {members!r}."
+                Message(
+                    "A cross is two or more different columns, as in ",
+                    Setting("crosses", [("a", "b")]),
+                    f"; got {members!r}.",
+                )
             )
         return source
 
@@ -99,7 +139,7 @@ def as_frame(X: Any) -> Frame:
     """A data frame, a dict of columns, a 2-D array or a list of rows as a Frame."""
     if scipy.sparse.issparse(X):
         raise TypeError("Sparse input is not supported: pass the category values themselves.")
-    frame = Frame.of(X)
+    frame = Frame.of_table(X)
     if frame is None:
         array = np.asarray(X, object if isinstance(X, list | tuple) else None)
         if array.ndim != 2:
@@ -116,26 +156,62 @@ def as_frame(X: Any) -> Frame:
     return frame
 
 
-class Rows:
-    """A batch of rows. Making one reads every value, so what follows cannot meet a bad one."""
+class Keying(NamedTuple):
+    """How rows become keys."""
 
-    def __init__(
-        self, frame: Frame, inputs: Inputs, sources: Sequence[Source], strip: bool, n_threads: int
-    ) -> None:
-        self.size = frame.n_rows
-        self.n_threads = n_threads if self.size >= _ROWS_WORTH_THREADS else 1
-        frame = _lined_up(frame, inputs)
-        names = columns_of(sources)
-        columns = [frame.column(name) for name in names]
-        encoded = map_threads(lambda column: encode(column, strip), columns, self.n_threads)
-        self._encoded: dict[Source, Encoded] = {
-            (name,): column for name, column in zip(names, encoded, strict=True)
+    inputs: Inputs
+    sources: tuple[Source, ...]
+    strip: bool
+
+    @property
+    def columns(self) -> list[str]:
+        return columns_of(self.sources)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {
+            "columns": sorted(source[0] for source in self.sources if len(source) == 1),
+            "crosses": sorted(source for source in self.sources if len(source) > 1),
+            "strip": self.strip,
         }
+
+    @property
+    def roles(self) -> dict[str, Role]:
+        return dict.fromkeys(self.columns, "key" if self.strip else "exact key")
+
+    def rows(self, X: Any, n_threads: int, counted: Mapping[str, CountedValues] = {}) -> "Rows":
+        """Read every value. One that lost its spelling gets that of the value in `counted`."""
+        names = self.columns
+        frame = self.inputs.lined_up(as_frame(X), names)
+        columns = {name: frame.column(name) for name in names}
+
+        def keys_of(name: str) -> Encoded:
+            try:
+                encoded = encode(columns[name], self.strip)
+            except (ValueError, TypeError) as error:
+                error.args = (f"Column {name!r}: {error}",)
+                raise
+            return counted[name].respelled(columns[name], encoded) if counted else encoded
+
+        n_threads = n_threads if frame.n_rows >= _ROWS_WORTH_THREADS else 1
+        encoded = zip(names, map_threads(keys_of, names, n_threads), strict=True)
+        return Rows({(name,): column for name, column in encoded}, frame.n_rows, n_threads)
+
+
+class Rows:
+    """A batch of rows in encoded form, so that what follows cannot meet a bad value."""
+
+    def __init__(self, encoded: dict[Source, Encoded], size: int, n_threads: int) -> None:
+        self._encoded, self.size, self.n_threads = encoded, size, n_threads
 
     def __getitem__(self, source: Source) -> Encoded:
         if source not in self._encoded:
             self._encoded[source] = cross([self[name,] for name in source])
         return self._encoded[source]
+
+    def keys_in_use(self, name: str) -> Spans:
+        codes, keys = self[name,]
+        return keys.take(np.flatnonzero(np.bincount(codes, minlength=keys.size)))
 
     def for_each(self, sources: Sequence[Source], work: Callable[[Source], None]) -> None:
         """Work on threads. Sources with many keys go first, so that the threads end together."""
@@ -144,16 +220,3 @@ class Rows:
             return math.prod(self[name,].keys.size for name in source)
 
         map_threads(work, sorted(sources, key=most_keys, reverse=True), self.n_threads)
-
-
-def _lined_up(frame: Frame, inputs: Inputs) -> Frame:
-    """The frame under the fitted names. Columns match by name if both sides have names."""
-    given = Inputs.of(frame)
-    if given.named and inputs.named:
-        return Frame(given.names, frame.column_at, frame.n_rows)
-    if len(given.names) != len(inputs.names):
-        raise ValueError(
-            f"X has {len(given.names)} features, but CountFeaturizer is expecting "
-            f"{len(inputs.names)} features as input."
-        )
-    return Frame(inputs.names, frame.column_at, frame.n_rows)

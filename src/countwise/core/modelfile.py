@@ -18,7 +18,7 @@ from countwise.core.atomic import PathLike, replacing
 
 State = dict[str, Any]
 
-VERSION = 1
+VERSION = 2
 
 _MAGIC = b"\x89CWISE\r\n"
 _PREFIX = struct.Struct("<8sQQ")  # magic, version, length of the header
@@ -71,18 +71,28 @@ def write(path: PathLike, state: State) -> None:
         file.write(checksum.digest())
 
 
-def read(path: PathLike) -> State:
-    """The state in a file. Its arrays are views of the file's bytes, so none can be larger."""
+def is_model_file(path: PathLike) -> bool:
+    with Path(path).open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+def known_version(version: int, holder: str) -> int:
+    require(
+        1 <= version <= VERSION,
+        f"{holder} has format version {version}, and this countwise reads only up to the older "
+        f"version {VERSION}. If a newer release wrote it, upgrade countwise.",
+    )
+    return version
+
+
+def read(path: PathLike) -> tuple[State, int]:
+    """A file's state and version. Its arrays are views of the bytes, so none can be larger."""
     with Path(path).open("rb") as file:
         prefix = file.read(_PREFIX.size)
         require(prefix.startswith(_MAGIC), "it is not a countwise model file")
         require(len(prefix) == _PREFIX.size, "it is truncated")
         _, version, header_size = _PREFIX.unpack(prefix)
-        require(
-            1 <= version <= VERSION,
-            f"it has format version {version}, and this countwise reads only up to the older "
-            f"version {VERSION}. If a newer release wrote it, upgrade countwise",
-        )
+        known_version(version, "it")
         rest = memoryview(file.read())
     body = rest[:-_CHECKSUM_SIZE]
     checksum = hashlib.sha256(prefix)
@@ -91,7 +101,7 @@ def read(path: PathLike) -> State:
         checksum.digest() == rest[-_CHECKSUM_SIZE:],
         "its checksum does not match, so it was truncated or altered",
     )
-    return _parse(body, header_size)
+    return _parse(body, header_size), version
 
 
 def _parse(body: memoryview, header_size: int) -> State:

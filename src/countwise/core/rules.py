@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from countwise.core import modelfile
+from countwise.core.messages import Message, Parameter
 
 
 class ParameterError(ValueError, TypeError):
@@ -26,7 +27,9 @@ class Rule(NamedTuple):
 
     def check(self, name: str, value: Any) -> None:
         if not self.allows(value):
-            raise ParameterError(f"The {name!r} parameter must be {self.wording}; got {value!r}.")
+            raise ParameterError(
+                Message(Parameter(name), f" must be {self.wording}; got {value!r}.")
+            )
 
 
 def one_of(*options: str | None) -> Rule:

@@ -6,15 +6,14 @@ Saved tables depend on these spellings: changing one needs a new model-file vers
 """
 
 import re
+import sys
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 from uuid import UUID
 
 import numpy as np
-
-from countwise.columns.frames import is_missing
-from countwise.kernels.strings import from_utf8, to_utf8
 
 # UTF-8 never uses these two bytes, so no value can be mistaken for them.
 MISSING = b"\xff"
@@ -49,6 +48,39 @@ def value_of(key: bytes) -> str | None:
     return None if key == MISSING else from_utf8(key)
 
 
+def stripped_key(key: bytes) -> bytes:
+    """What `strip` makes of one key."""
+    if key == MISSING:
+        return key
+    return key_of(key.decode("utf-8", "surrogatepass").strip() or None)
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a value is None, NaN, NaT or pandas' NA."""
+    if value is None:
+        return True
+    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
+        return bool(value != value)
+    if isinstance(value, Decimal):
+        return value.is_nan()
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and (value is pandas.NA or value is pandas.NaT)
+
+
+def is_of_pandas(value: Any, *classes: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and any(isinstance(value, getattr(pandas, c)) for c in classes)
+
+
+def to_utf8(text: str) -> bytes:
+    """UTF-8 that lets lone surrogates through, as Python strings may hold them."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def from_utf8(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
 def _respell(text: str) -> str:
     for pattern, spelling in RESPELLINGS:
         if match := re.fullmatch(pattern, text):
@@ -65,7 +97,7 @@ def _text_of(value: Any) -> str:
         return str(int(value))
     if isinstance(value, float | np.floating):
         # Through str(), a float32 0.1 is the 0.1 that it was typed as.
-        return str(int(value)) if float(value).is_integer() else repr(float(str(value)))
+        return _whole_text(value) if float(value).is_integer() else repr(float(str(value)))
     if isinstance(value, Decimal):
         digits = format(value, "f")
         return _respell(digits.rstrip("0").rstrip(".") if "." in digits else digits)
@@ -75,14 +107,31 @@ def _text_of(value: Any) -> str:
         return _moment_text(value)
     if isinstance(value, timedelta):
         return str(timedelta(value.days, value.seconds, value.microseconds))  # pandas' has its own
-    if isinstance(value, date | time | UUID):
+    if isinstance(value, date | time | UUID) or is_of_pandas(value, "Period", "Interval"):
         return str(value)
+    if isinstance(value, Enum):
+        return from_utf8(key_of(value.value))
     if isinstance(value, complex | np.complexfloating):
         raise ValueError("Complex data not supported: a category is text, a real number or a date.")
     raise TypeError(
         f"A category must be a string, a number, a boolean or a date; got the "
         f"{type(value).__name__} {value!r:.60}. Convert the column to strings."
     )
+
+
+def exact_limit(dtype: Any) -> int:
+    """From this size on, floats of a type stand for more than one whole number each."""
+    return 2 ** (np.finfo(dtype).nmant + 1)
+
+
+def _whole_text(value: Any) -> str:
+    if abs(float(value)) >= exact_limit(type(value) if isinstance(value, np.floating) else float):
+        raise ValueError(
+            f"The category {value} is a float that has lost its last digits, so different ids "
+            "would count as one. Read the column as text or as integers; in pandas, one blank "
+            'turns it into floats unless you pass dtype=str or "Int64".'
+        )
+    return str(int(value))
 
 
 def _moment_text(moment: datetime) -> str:

@@ -1,7 +1,7 @@
 """Text analysis in plain Python.
 
-These functions define what a term is. The `build_*` methods hand them to users, `explain` runs
-them, and the tests hold the compiled analysis to them.
+These functions define what a term is, without scikit-learn. The tests hold the compiled analysis
+to them.
 """
 
 import re
@@ -10,6 +10,16 @@ from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from itertools import groupby
 from typing import Any
+
+DEFAULT_PATTERN = r"(?u)\b\w\w+\b"
+
+# The patterns that the compiled tokenizer implements, with the length of their shortest word.
+WORD_PATTERNS = {
+    flag + edge + body + edge: shortest
+    for flag in ("(?u)", "")
+    for edge in (r"\b", "")
+    for body, shortest in ((r"\w\w+", 2), (r"\w{2,}", 2), (r"\w+", 1), (r"\w{1,}", 1))
+}
 
 _JOINERS = "\u200c\u200d"  # they shape the letters within Persian and Indic words
 _LAST_MARK = 0x1FFFF  # the later planes hold ideographs, tags and variation selectors

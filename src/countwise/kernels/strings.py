@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from countwise.core.arrays import Array, frozen, offsets_of
+from countwise.definitions.keys import to_utf8
 from countwise.kernels.intrinsics import load_word, store_word
 from countwise.kernels.jit import at, kernel, step
 
@@ -18,15 +19,6 @@ _WORTH_ARROW = 128
 
 # _KEEP[n] keeps the first n bytes of a pair of words.
 _KEEP = (np.tri(17, 16, -1, np.uint8) * np.uint8(255)).view(np.int64)
-
-
-def to_utf8(text: str) -> bytes:
-    """UTF-8 that lets lone surrogates through, as Python strings may hold them."""
-    return text.encode("utf-8", "surrogatepass")
-
-
-def from_utf8(data: bytes) -> str:
-    return data.decode("utf-8", "surrogatepass")
 
 
 class Spans(NamedTuple):

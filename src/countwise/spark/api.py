@@ -4,9 +4,9 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from countwise.spark.columns import with_row_ids
-from countwise.spark.features import Featurizing, with_features
-from countwise.spark.job import Job
+from countwise import passes
+from countwise.spark.features import with_features
+from countwise.spark.rows import SparkRows
 
 
 def fit(
@@ -24,8 +24,7 @@ def fit(
     frame has just one of strings. With `min_count`, terms and values in fewer rows stay on the
     executors, and the result treats them as unseen.
     """
-    job = Job(estimator, frame, label, weight, text)
-    return job.fitted(job.count(frame, min_count))
+    return passes.fit(estimator, SparkRows(estimator, frame, label, weight, text, min_count))
 
 
 def fit_transform(
@@ -45,15 +44,9 @@ def fit_transform(
     it is a hash of the row's content, which costs a shuffle. The frame is read more than once and
     must give the same rows each time.
     """
-    job = Job(estimator, frame, label, weight, text, id, in_folds=True)
-    numbered = frame
-    if job.folded is not None and id is None:
-        outcomes = [name for name in (job.label, job.weight) if name is not None]
-        numbered, job.id = with_row_ids(frame, outcomes, job.categorical)
-    counted = job.count(numbered, min_count)
-    model = job.fitted(counted)
-    featurizing = Featurizing(model, job.text, counted.folded, job.id, job.weight)
-    return model, with_features(numbered, frame.columns, featurizing, output)
+    rows = SparkRows(estimator, frame, label, weight, text, min_count, id, training=True)
+    model, describer = passes.fit_transform(estimator, rows)
+    return model, with_features(rows, model, describer, output)
 
 
 def transform(
@@ -64,4 +57,4 @@ def transform(
     The features are one ML vector in the column `output`, "features" by default. A CountFeaturizer
     without `output` adds one named column for each feature instead.
     """
-    return with_features(frame, frame.columns, Featurizing.of(model, frame, text), output)
+    return with_features(SparkRows(model, frame, text=text), model, model.describer(), output)

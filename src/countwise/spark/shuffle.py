@@ -1,24 +1,25 @@
 """Summing the tables of all tasks by key, on the executors.
 
-To a shuffle every table looks alike: keys, each with a row of numbers. A task cuts its tables into
-shards by a hash of the key, and one reducer sums each shard, so no executor holds a whole table.
-Only what tasks return is counted, which is why a retried task counts once.
+A task cuts the parts of its table into shards by a hash of the key, and one reducer sums each
+shard, so no executor holds a whole table. Only what tasks return is counted, which is why a retried
+task counts once.
 """
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from countwise.core.arrays import Array, offsets_of, with_room
+from countwise.core.arrays import offsets_of, with_room
 from countwise.kernels.hashing import hashes_of
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
+from countwise.protocol import Part
 
 _SCHEMA = "shard int, part int, size long, keys binary, lengths binary, numbers binary"
 _ARROW_SCHEMA = pa.schema(
@@ -26,20 +27,6 @@ _ARROW_SCHEMA = pa.schema(
     | dict.fromkeys(("keys", "lengths", "numbers"), pa.binary())
 )
 _SHARD_SEED = 1
-
-
-class Part(NamedTuple):
-    """One table, or a piece of it."""
-
-    keys: Spans
-    numbers: Array  # one row for each key
-
-    @property
-    def nbytes(self) -> int:
-        return int((self.keys.ends - self.keys.starts + 4).sum()) + self.numbers.nbytes
-
-    def take(self, which: Array) -> "Part":
-        return Part(self.keys.take(which), self.numbers[which])
 
 
 def summed(

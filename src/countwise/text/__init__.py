@@ -3,8 +3,9 @@
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from countwise.definitions.tokenizer import strip_accents_ascii, strip_accents_unicode, strip_tags
+from countwise.text.count_vectorizer import CountVectorizer
 from countwise.text.hashing_vectorizer import HashingVectorizer
-from countwise.text.tfidf_vectorizer import CountVectorizer, TfidfVectorizer
+from countwise.text.tfidf_vectorizer import TfidfVectorizer
 from countwise.text.transformers import BM25Transformer, TfidfTransformer
 
 __all__ = [

@@ -1,15 +1,14 @@
-"""The life of a vectorizer's table: fit, update, merge, and the matrix that it gives."""
+"""CountVectorizer: it holds a lexicon, and makes matrices from it."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from copy import copy
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy.sparse as sp
 from numpy.typing import DTypeLike
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_array
+from sklearn.feature_extraction import text as sklearn_text
 from sklearn.utils.metadata_routing import UNUSED
 from typing_extensions import Self
 
@@ -17,11 +16,15 @@ from countwise.core.arrays import Array
 from countwise.core.listing import Listing
 from countwise.core.modelfile import State
 from countwise.core.rules import NONE, Rule
-from countwise.estimator import check_factors, require_same
+from countwise.definitions.tokenizer import DEFAULT_PATTERN
+from countwise.estimator import public
+from countwise.kernels.key_table import KeyTable
+from countwise.kernels.sparse_rows import Rows
 from countwise.kernels.threads import thread_count
-from countwise.text.count.corpus import Counted, count_corpus, count_listed
+from countwise.protocol import Batch, Describer, Hold, Survey, require_same
 from countwise.text.count.term_table import TermTable
 from countwise.text.derive.explanation import explanation
+from countwise.text.derive.idf import Tfidf
 from countwise.text.derive.matrix import Weighting, assemble, single_row
 from countwise.text.derive.vocabulary import (
     PRUNING_RULES,
@@ -30,216 +33,288 @@ from countwise.text.derive.vocabulary import (
     Vocabulary,
     listed_terms,
 )
+from countwise.text.lexicon import Lexicon
+from countwise.text.plan import DOCUMENTS, TermPlan
 from countwise.text.read.documents import is_one_short_text
-from countwise.text.vectorizer import Vectorizer, warn, warn_of_cut_words
+from countwise.text.read.parameters import analysis_of, overrides, warn
+from countwise.text.vectorizer import Vectorizer
+
+_Function = Callable[[Any], Any]
 
 _VOCABULARY = Rule(
     "a mapping or a collection of terms",
     lambda value: isinstance(value, Iterable) and not isinstance(value, str),
 )
+# A subclass that overrides one of these has scikit-learn do its counting.
+_COUNTING_HOOKS = ("_count_vocab", "_limit_features", "_sort_features")
 
 
-class CountingVectorizer(Vectorizer):
+@public("countwise.text")
+class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
+    """Turn documents into a sparse matrix of term counts.
+
+    The parameters are scikit-learn's, with three more; docs/text.md has them all.
+
+    whole_words
+        Keep accents and vowel signs inside their words, as Hindi or Thai need.
+    missing
+        "empty" gives None and NaN a row of zeros. "error" refuses them.
+    n_jobs
+        The number of threads; -1 is all cores. Results do not depend on it.
+
+    >>> vectorizer = CountVectorizer().partial_fit(["red fox"]).partial_fit(["red hen"])
+    >>> vectorizer.vocabulary_
+    {'fox': 0, 'hen': 1, 'red': 2}
+    >>> vectorizer.transform(["Red, red hen!"]).toarray()
+    array([[0, 1, 2]])
+    """
+
     _rules: ClassVar[dict[str, Rule]] = (
         Vectorizer._rules | PRUNING_RULES | {"vocabulary": _VOCABULARY | NONE}
     )
 
     # scikit-learn would take an argument that is not called X for metadata.
-    __metadata_request__fit: ClassVar = {"raw_documents": UNUSED}
     __metadata_request__partial_fit: ClassVar = {"raw_documents": UNUSED}
-    __metadata_request__transform: ClassVar = {"raw_documents": UNUSED}
 
     vocabulary: Any
-    _table: TermTable
-    _counted_with: dict[str, Any]
-    _pruning: Pruning | None  # None when the table holds just the columns' terms, in order
-    _vocabulary: Vocabulary | None = None  # derived on first use
+    _listed_from: Any = None  # the `vocabulary` that the table was made with
+
+    def __init__(
+        self,
+        *,
+        input: str = "content",
+        encoding: str = "utf-8",
+        decode_error: str = "strict",
+        strip_accents: str | _Function | None = None,
+        lowercase: bool = True,
+        preprocessor: _Function | None = None,
+        tokenizer: _Function | None = None,
+        stop_words: str | Collection[str] | None = None,
+        token_pattern: str | None = DEFAULT_PATTERN,
+        ngram_range: tuple[int, int] = (1, 1),
+        analyzer: str | _Function = "word",
+        max_df: float = 1.0,
+        min_df: float = 1,
+        max_features: int | None = None,
+        vocabulary: Mapping[Any, int] | Iterable[Any] | None = None,
+        binary: bool = False,
+        dtype: DTypeLike = np.int64,
+        whole_words: bool = False,
+        missing: str = "error",
+        n_jobs: int | None = -1,
+    ) -> None:
+        self._store(locals())
 
     def fit(self, raw_documents: Any, y: Any = None) -> Self:
         """Count the terms of the documents, forgetting any earlier ones."""
-        self._fit(raw_documents, keep_rows=False)
+        if overrides(self, *self._fit_hooks()):
+            self.fit_transform(raw_documents)
+            return self
+        table = self._first_plan().count(self._batch(raw_documents))
+        self._adopt_fitted(table, Hold.FITTED)
         return self
 
     def fit_transform(self, raw_documents: Any, y: Any = None) -> Any:
         """`fit(documents).transform(documents)` in one pass over the documents."""
-        counted = self._fit(raw_documents, keep_rows=True)
-        return self._matrix(counted.arranged(self._columns(), thread_count(self.n_jobs)))
+        batch, plan = self._batch(raw_documents), self._first_plan()
+        if overrides(self, *_COUNTING_HOOKS):
+            rows = _rows_of(sklearn_text.CountVectorizer.fit_transform(self, raw_documents))
+            table = plan.empty()
+            table.counts, table.pruning = TermTable.of_rows(self.table_.counts.terms, rows), None
+            self._adopt_fitted(table, Hold.SERVED)
+            return self._matrix(table, [rows], batch.n_threads)
+        table, counted = plan.count_rows(batch, keep_rows=True)
+        columns = table.columns(batch.n_threads)
+        matrix = self._matrix(table, counted.arranged(columns, batch.n_threads), batch.n_threads)
+        self._adopt_fitted(table, Hold.SERVED)
+        return matrix
 
-    def partial_fit(self, raw_documents: Any, y: Any = None, *, decay: float = 1.0) -> Self:
-        """Add documents to the table, after multiplying the old counts by `decay`.
+    def partial_fit(
+        self,
+        raw_documents: Any,
+        y: Any = None,
+        *,
+        decay: float = 1.0,
+        batch_id: Any = None,
+        refresh: bool = False,
+    ) -> Self:
+        """Multiply the counts so far by `decay` and add these documents, whole or not at all.
 
-        The result is that of one `fit` on all documents, so columns can move. After an error the
-        table is as it was.
+        After `fit`, or once features were given out, the columns stay as they are: new terms are
+        counted, and wait for `refresh`. A `batch_id` that was counted before is skipped.
         """
-        check_factors(decay=decay)
-        self._check_before_fitting()
-        if not hasattr(self, "_table"):
-            self._start(self._count(raw_documents, keep_rows=False).table)
-            return self
-        self._require_all_counts("update")
-        require_same("update with changed parameters", self._counted_with, self._term_settings())
-        added = self._count(raw_documents, keep_rows=False).table
-        self._table.scale(decay)
-        self._table.add(added)
-        self._derive_anew()
-        return self
-
-    def merge(self, other: Self, decay: float = 1.0, weight: float = 1.0) -> Self:
-        """A new vectorizer that holds `decay * self + weight * other`, with this one's limits."""
-        self._check_merge(other, decay, weight)
-        merged = copy(self)
-        merged._table = self._table.subset(slice(None))
-        merged._table.scale(decay)
-        merged._absorb(other, weight)
-        return merged
-
-    def compact(self) -> Self:
-        """A copy for serving, without the pruned terms. It cannot be updated or merged."""
-        small = copy(self)
-        small._table, small._pruning = self._table.subset(self._columns().ids), None
-        return small
+        return self._update(self._batch(raw_documents), decay, batch_id, refresh)
 
     def transform(self, raw_documents: Any) -> Any:
         """A CSR matrix with a row for each document and a column for each term."""
-        weighting, columns = self._weighting(), self._columns()
-        plain_words = self.analyzer == "word" and self.input == "content" and not self.whole_words
-        if plain_words and is_one_short_text(raw_documents):
-            # Setting up the kernels would take longer than finding a few words in Python.
-            counts = columns.counts(self.build_analyzer()(raw_documents[0]))
-            return single_row(counts, len(columns), self._dtype(), self.binary, weighting)
-        finder = partial(Finder, columns)
-        return self._matrix(self._analysis().rows(finder, raw_documents))
+        return self.describe(self._batch(raw_documents))
 
-    def inverse_transform(self, X: Any) -> list[Array]:
-        """The terms that each row of a matrix holds."""
-        names = self._columns().names
-        matrix = sp.csr_matrix(check_array(X, accept_sparse="csr"))
-        bounds = zip(matrix.indptr[:-1], matrix.indptr[1:], strict=True)
-        rows = (matrix.indices[start:end][matrix.data[start:end] != 0] for start, end in bounds)
-        return [np.array(names[row].tolist() or names[row]) for row in rows]
+    def compact(self) -> Self:
+        """A copy for serving, without the pruned terms. It cannot be updated or merged."""
+        table = self._table_with_columns()
+        return self.with_table(table.guard.read(table.compact))
 
     def explain(self, document: Any) -> Listing:
         """The calculation of a document's row, term by term, with what was dropped and why."""
-        return explanation(self, document)
+        table = self._table_with_columns()
+
+        def explain() -> Listing:
+            return explanation(self, table, self._weighting(table, [], 1), document)
+
+        return table.guard.read(explain)
+
+    def waiting_terms(self) -> Array:
+        """The terms that have no column yet, and would get one by a refresh."""
+        table = self.table_
+        return table.guard.read(lambda: table.waiting().names)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The term of each column."""
-        return self._columns().names.copy()
+        table = self._table_with_columns()
+        return table.guard.read(lambda: table.columns(thread_count(self.n_jobs)).names.copy())
 
     @property
     def vocabulary_(self) -> dict[Any, int]:
-        """The column of each term. To change it, assign a new dict."""
-        if not hasattr(self, "_table"):
+        """The column of each term."""
+        if not self._has_terms():
             raise NotFittedError("Vocabulary not fitted or provided; call fit first.")
-        return self._columns().mapping
+        table = self._table
+        return table.guard.read(lambda: table.columns(thread_count(self.n_jobs)).mapping)
 
     @vocabulary_.setter
     def vocabulary_(self, vocabulary: Mapping[Any, int]) -> None:
-        self._list(vocabulary)
+        self._list(listed_terms(vocabulary))
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_table")
+    # For drivers
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: item for key, item in super().__getstate__().items() if key != "_vocabulary"}
+    @property
+    def table_(self) -> Lexicon:
+        columns = super().table_.chosen
+        if columns is not None and columns.is_edited:  # the user has changed `vocabulary_`
+            self._list(listed_terms(columns.mapping))
+            self._table.vocabulary().mapping, columns.mapping.is_edited = columns.mapping, False
+        return self._table
 
-    def _fit(self, documents: Any, keep_rows: bool) -> Counted:
+    def plan(self, survey: Survey, *, training: bool = False) -> TermPlan:
+        return self._first_plan()
+
+    def update_plan(self, survey: Survey | None = None) -> TermPlan:
+        table = self.table_
         self._check_before_fitting()
-        counted = self._count(documents, keep_rows)
-        fitted = copy(self)  # a corpus that leaves no terms must not spoil an earlier fit
-        fitted._start(counted.table)
-        fitted._columns()
-        self.__dict__.update(vars(fitted))
-        return counted
+        table.require_all_counts("update or merge")
+        is_same_list = self.vocabulary is not None and self.vocabulary is self._listed_from
+        plan = self._plan(table.vocabulary() if is_same_list else self._listed())
+        require_same("update with changed parameters", table.settings, plan.settings)
+        return replace(plan, is_update=True)
 
-    def _count(self, documents: Any, keep_rows: bool) -> Counted:
-        analysis = self._analysis()
-        if self.vocabulary is None:
-            counted = count_corpus(analysis, documents, keep_rows)
-        else:
-            listed = Vocabulary.whole(listed_terms(self._given_vocabulary()))
-            if self.lowercase and any(isinstance(t, str) and t != t.lower() for t in listed.names):
-                warn(
-                    "Upper case characters found in vocabulary while 'lowercase' is True. These "
-                    "entries will not be matched with any documents; pass lowercase=False."
-                )
-            counted = count_listed(analysis, listed, documents, keep_rows)
-        warn_of_cut_words(analysis)
-        return counted
+    def describer(self, training: Any = None) -> Describer:
+        small = self.compact()  # it may travel to Spark's workers
+        self._table.hold_columns(Hold.SERVED)
+        return Describer(DOCUMENTS, small.describe, n_sparse=len(small.table_.columns()))
 
-    def _start(self, table: TermTable) -> None:
-        self._table, self._counted_with = table, self._term_settings()
-        self.fixed_vocabulary_ = self.vocabulary is not None
-        self._derive_anew()
+    def check_columns(self) -> None:
+        self.table_.columns(thread_count(self.n_jobs))
 
-    def _list(self, vocabulary: Iterable[Any]) -> None:
-        """Take on columns without counting anything."""
-        self._table, self._counted_with = TermTable(listed_terms(vocabulary)), self._term_settings()
-        self._pruning = self._vocabulary = None
-        self.fixed_vocabulary_ = self.vocabulary is not None
+    def describe(self, batch: Batch) -> Any:
+        table = self._table_with_columns()
+        return table.guard.read(self._describe, table, batch)
 
-    def _derive_anew(self) -> None:
-        """Forget what was derived from the table, and note how to derive it next."""
-        self._pruning = None if self.fixed_vocabulary_ else Pruning.of(self)
-        self._vocabulary = None
-
-    def _columns(self) -> Vocabulary:
-        if not hasattr(self, "_table"):
-            if self.vocabulary is None:
-                self.fixed_vocabulary_ = False
-                raise NotFittedError("Vocabulary not fitted or provided; call fit first.")
-            self._list(self._given_vocabulary())
-        if self._vocabulary is None:
-            self._vocabulary = (
-                Vocabulary.whole(self._table.terms)
-                if self._pruning is None
-                else self._pruning.select(self._table, thread_count(self.n_jobs))
+    def _first_plan(self, batch: Batch | None = None) -> TermPlan:
+        self._check_before_fitting()
+        listed = self._listed()
+        names = listed.names if listed and self.lowercase else ()
+        if any(isinstance(term, str) and term != term.lower() for term in names):
+            warn(
+                "Upper case characters found in vocabulary while 'lowercase' is True. These "
+                "entries will not be matched with any documents; pass lowercase=False."
             )
-        return self._vocabulary
+        return self._plan(listed)
 
-    def _given_vocabulary(self) -> Any:
+    def _plan(self, listed: Vocabulary | None) -> TermPlan:
+        settings = self._term_settings() | {"vocabulary": listed and listed.digest}
+        return TermPlan(
+            self, settings, listed, None if listed else Pruning.of(self), self._scheme()
+        )
+
+    def _listed(self) -> Vocabulary | None:
         """The `vocabulary` parameter. An iterator can be read just once, so a list replaces it."""
         if isinstance(self.vocabulary, Iterator):
             self.vocabulary = list(self.vocabulary)
-        return self.vocabulary
+        return None if self.vocabulary is None else Vocabulary.whole(listed_terms(self.vocabulary))
 
-    def _term_settings(self) -> dict[str, Any]:
-        given = self._given_vocabulary()
-        listed = None if given is None else listed_terms(given).keys.to_bytes()
-        return super()._term_settings() | {"vocabulary": listed}
+    def _adopt(self, table: Lexicon) -> None:
+        is_fixed = self.vocabulary is not None
+        self.__dict__.update(_table=table, fixed_vocabulary_=is_fixed, _listed_from=self.vocabulary)
 
-    def _require_all_counts(self, action: str) -> None:
-        if self._pruning is None and not self.fixed_vocabulary_:
-            raise ValueError(
-                f"Cannot {action} a compact vectorizer: the counts of its pruned terms are gone. "
-                "Keep the full one for that."
-            )
+    def _adopt_fitted(self, table: Lexicon, hold: Hold) -> None:
+        table.columns(thread_count(self.n_jobs))  # a corpus without terms spoils no earlier fit
+        table.hold_columns(hold)
+        self._adopt(table)
 
-    def _check_merge(self, other: Any, decay: float, weight: float) -> None:
-        super()._check_merge(other, decay, weight)
-        self._require_all_counts("merge")
-        other._require_all_counts("merge")
-        require_same("merge", self._counted_with, other._counted_with)
+    def _list(self, terms: KeyTable) -> None:
+        """Take on columns without counting anything."""
+        table = Lexicon(TermTable(terms), self._term_settings() | {"vocabulary": None}, None, None)
+        table.hold_columns(Hold.FITTED)
+        self._adopt(table)
 
-    def _absorb(self, other: Self, weight: float = 1.0) -> None:
-        self._table.add(other._table, weight)
-        self._derive_anew()
+    def _has_terms(self) -> bool:
+        return self._has_table() and bool(self._table.pruning or len(self._table.counts.terms))
+
+    def _table_with_columns(self) -> Lexicon:
+        """A fixed vocabulary needs no fit."""
+        if not self._has_terms():
+            if (listed := self._listed()) is None:
+                self.fixed_vocabulary_ = False
+                raise NotFittedError("Vocabulary not fitted or provided; call fit first.")
+            self._list(listed.terms)
+            self._table.settings["vocabulary"] = listed.digest
+        return self.table_
+
+    def _describe(self, table: Lexicon, batch: Batch) -> Any:
+        columns, documents = table.columns(batch.n_threads), batch.X
+        table.hold_columns(Hold.SERVED)
+        if overrides(self, *_COUNTING_HOOKS):
+            blocks = [_rows_of(sklearn_text.CountVectorizer.transform(self, documents))]
+        elif self.analyzer == "word" and self.input == "content" and is_one_short_text(documents):
+            # Setting up the kernels would take longer than finding a few words in Python.
+            counts = columns.counts(self.build_analyzer()(documents[0]))
+            weighting = self._weighting(table, [np.fromiter(counts, np.int32, len(counts))], 1)
+            return single_row(counts, len(columns), self._dtype(), self.binary, weighting)
+        else:
+            blocks = analysis_of(self, batch.n_threads).rows(partial(Finder, columns), documents)
+        return self._matrix(table, blocks, batch.n_threads)
+
+    def _matrix(self, table: Lexicon, blocks: list[Rows], n_threads: int) -> Any:
+        weighting = self._weighting(table, [b.columns[: b.bounds[-1]] for b in blocks], n_threads)
+        shape = len(table.columns()), self._dtype()
+        return assemble(blocks, *shape, self.binary, weighting, n_threads)
+
+    def _encode_table(self, canonical: bool) -> State:
+        return self.table_.encode(canonical)
+
+    def _decode_table(self, state: State) -> Lexicon:
+        table = Lexicon.decode(state, self._term_settings() | {"vocabulary": None})
+        if table.pruning is None and self.vocabulary is not None:
+            table.settings["vocabulary"] = table.vocabulary().digest
+        return table
+
+    # What TfidfVectorizer does otherwise
+
+    def _fit_hooks(self) -> tuple[str, ...]:
+        """The overrides that scikit-learn's `fit` would run."""
+        return ("fit_transform", *_COUNTING_HOOKS)
+
+    def _scheme(self) -> Tfidf | None:
+        return None
 
     def _dtype(self) -> DTypeLike:
         return self.dtype
 
-    def _weighting(self) -> Weighting | None:
+    def _weighting(self, table: Lexicon, used: Sequence[Array], n_threads: int) -> Weighting | None:
+        """How to weigh the entries in the columns `used`, or in all if none is named."""
         return None
 
-    def _matrix(self, blocks: list[Any]) -> Any:
-        shape = len(self._columns()), self._dtype()
-        return assemble(blocks, *shape, self.binary, self._weighting(), thread_count(self.n_jobs))
 
-    def _get_state(self) -> State:
-        pruning = self._pruning and self._pruning.encode()
-        return {"table": self._table.encode(keep_order=pruning is None), "pruning": pruning}
-
-    def _set_state(self, state: State) -> None:
-        self._start(TermTable.decode(state["table"]))
-        self._table.check_terms()
-        self._pruning = None if state["pruning"] is None else Pruning.decode(state["pruning"])
+def _rows_of(matrix: Any) -> Rows:
+    matrix = matrix.tocsr().sorted_indices()
+    return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)

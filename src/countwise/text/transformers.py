@@ -1,6 +1,7 @@
 """Weighting a matrix of counts that was made elsewhere: TF-IDF and BM25."""
 
-from copy import copy
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -8,59 +9,83 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
+from sklearn.feature_extraction import text as sklearn_text
+from sklearn.utils.validation import check_non_negative, validate_data
 from typing_extensions import Self
 
 from countwise.core.arrays import Array
-from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
+from countwise.core.modelfile import State
 from countwise.core.rules import N_JOBS, Rule, number
-from countwise.estimator import Estimator, check_factors, require_same
+from countwise.definitions.idf import bm25_idf
+from countwise.estimator import Estimator, public
 from countwise.kernels.threads import map_threads, thread_count
-from countwise.text.derive.idf import TFIDF_RULES, Tfidf, checked_idf, decode_idf
-from countwise.text.derive.matrix import Weighting, csr_class
+from countwise.protocol import Batch, Survey
+from countwise.text.count.column_table import ColumnPlan, ColumnTable
+from countwise.text.derive.idf import TFIDF_RULES, Idf, Tfidf
+from countwise.text.derive.matrix import csr_class
 
 _ENTRIES_PER_TASK = 2**19
 
 
-class _Reweighting(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Keeps how many documents hold each column's term, and the documents' number and length."""
-
-    _df: Array
-    _n_documents: float
-    _total_length: float
+class _Reweighting(Estimator[ColumnTable]):
+    takes_rows = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count the documents that hold each term, forgetting any earlier ones."""
-        self._check_params()
-        self._take(*self._count(X, reset=True))
+        self._validate()
+        batch = Batch(self._read(X, reset=True, copy=False))
+        self._adopt(self._first_plan(batch).count(batch))
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, *, decay: float = 1.0) -> Self:
-        """Add documents with the same columns, after multiplying the old counts by `decay`."""
-        check_factors(decay=decay)
-        if not hasattr(self, "_df"):
-            return self.fit(X)
-        self._check_params()
-        pairs = zip(self._counts(), self._count(X, reset=False), strict=True)
-        self._take(*(decay * old + new for old, new in pairs))
-        return self
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        decay: float = 1.0,
+        batch_id: Any = None,
+        refresh: bool = False,
+    ) -> Self:
+        """Add documents with the same columns, after multiplying the old counts by `decay`.
 
-    def merge(self, other: Self, decay: float = 1.0, weight: float = 1.0) -> Self:
-        """A new transformer that holds `decay * self + weight * other`, set up as this one."""
-        self._check_merge(other, decay, weight)
-        require_same("merge", *({"the number of columns": len(t._df)} for t in (self, other)))
-        merged, pairs = copy(self), zip(self._counts(), other._counts(), strict=True)
-        merged._take(*(decay * ours + weight * theirs for ours, theirs in pairs))
-        return merged
+        A `batch_id` that was counted before is skipped. There are no columns to `refresh`.
+        """
+        self._validate()
+        batch = Batch(self._read(X, reset=not self._has_table(), copy=False))
+        return self._update(batch, decay, batch_id, refresh)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+    @property
+    def idf_(self) -> Array:
+        """The inverse document frequency of each column's term."""
+        table = self.table_
+        if table.guard.read(table.idf) is None:
+            raise AttributeError("There is no idf_ with use_idf=False.")
+        return table.guard.read(lambda: table.idf().all())  # type: ignore[union-attr]
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_df")
+    @idf_.setter
+    def idf_(self, values: Any) -> None:
+        if not self._has_table():
+            self._table = self._plan(np.size(values), None, np.float64).empty()
+        self._table.derived["idf"] = Idf.given(values)
+
+    def update_plan(self, survey: Survey | None = None) -> ColumnPlan:
+        plan = self.table_.plan
+        return self._plan(plan.width, plan.names, plan.dtype)
+
+    def _first_plan(self, batch: Batch) -> ColumnPlan:
+        return self._plan(batch.X.shape[1], vars(self).get("feature_names_in_"), batch.X.dtype)
+
+    def _plan(self, width: int, names: Any, dtype: Any) -> ColumnPlan:
+        names = None if names is None else tuple(map(str, names))
+        return ColumnPlan(width, names, dtype, self._rarity(dtype))
+
+    def _rarity(self, dtype: Any) -> Callable[[Array, float], Array] | None:
+        raise NotImplementedError
+
+    def _adopt(self, table: ColumnTable) -> None:
+        self._table, self.n_features_in_ = table, table.plan.width
+        if table.plan.names is not None:
+            self.feature_names_in_ = np.array(table.plan.names, object)
 
     def _read(self, X: Any, reset: bool, copy: bool) -> Any:
         """X as CSR with floats. Without `copy` that may be X itself."""
@@ -68,50 +93,22 @@ class _Reweighting(OneToOneFeatureMixin, TransformerMixin, Estimator, auto_wrap_
         X = validate_data(self, X, accept_sparse="csr", dtype=floats, copy=copy, reset=reset)
         return X if sp.issparse(X) else csr_class()(X)
 
-    def _count(self, X: Any, reset: bool) -> tuple[Any, ...]:
-        X = self._read(X, reset, copy=False)
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-        self._dtype = X.dtype
-        df = np.bincount(X.indices, minlength=X.shape[1]).astype(np.float64)
-        return df, X.shape[0], np.abs(X.data).sum(dtype=np.float64)
+    def _encode_table(self, canonical: bool) -> State:
+        table = self.table_
+        if (idf := table.derived.get("idf")) is None:
+            return table.encode()
+        idf.require_length(table.plan.width)
+        return table.encode() | idf.encode(table.idf_from_counts())
 
-    def _counts(self) -> tuple[Any, ...]:
-        return self._df, self._n_documents, self._total_length
-
-    def _take(self, df: Array, n_documents: float, total_length: float) -> None:
-        self._df, self._n_documents, self._total_length = df, float(n_documents), total_length
-
-    def _weigh(self, X: Any, weighting: Weighting) -> None:
-        bounds = X.indptr.astype(np.int64)
-        marks = np.searchsorted(bounds, np.arange(0, bounds[-1], _ENTRIES_PER_TASK))
-        tasks = (bounds[start : end + 1] for start, end in pairwise([*marks, X.shape[0]]))
-        n_threads = thread_count(self.n_jobs)
-        map_threads(lambda rows: weighting.apply(rows, X.indices, X.data), tasks, n_threads)
-
-    def _get_state(self) -> State:
-        names = getattr(self, "feature_names_in_", None)
-        return {
-            "df": self._df,
-            "documents": self._n_documents,
-            "length": float(self._total_length),
-            "float32": bool(self._dtype == np.float32),
-            "names": None if names is None else list(names),
-        }
-
-    def _set_state(self, state: State) -> None:
-        df, n_documents = stored_counts(state, "df", None), float(state["documents"])
-        require(df.max(initial=0) <= n_documents <= MAX_COUNT, "df exceeds the documents")
-        require(0 <= state["length"] <= MAX_COUNT, "the total length is impossible")
-        self._dtype, self.n_features_in_ = np.float32 if state["float32"] else np.float64, len(df)
-        if state["names"] is not None:
-            require(len(state["names"]) == len(df), "the names do not match the columns")
-            self.feature_names_in_ = np.array(list(map(str, state["names"])), object)
-        self._take(df, n_documents, float(state["length"]))
+    def _decode_table(self, state: State) -> ColumnTable:
+        table = ColumnTable.decode(state, self._plan)
+        if "idf" in state:
+            table.derived["idf"] = Idf.decode(state, table.plan.width)
+        return table
 
 
-class TfidfTransformer(_Reweighting, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+@public("countwise.text")
+class TfidfTransformer(_Reweighting, sklearn_text.TfidfTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn a matrix of counts into TF-IDF weights: count x idf, each row scaled to length 1.
 
     norm
@@ -141,36 +138,32 @@ class TfidfTransformer(_Reweighting, auto_wrap_output_keys=None):  # type: ignor
 
     def transform(self, X: Any, copy: bool = True) -> Any:
         """The weights as CSR. With `copy=False`, a CSR matrix of floats is changed in place."""
-        if not hasattr(self, "idf_"):
-            check_is_fitted(self)
+        table = self.table_
         X = self._read(X, reset=False, copy=copy)
         X.sum_duplicates()
-        idf = checked_idf(self.idf_, X.shape[1]) if hasattr(self, "idf_") else None
-        self._weigh(X, Tfidf.of(self).weighting(idf))
+        table.guard.read(self._weigh, table, X)
         if "sparse_interface" not in get_config():  # an older scikit-learn keeps the input's class
             return X
         return X if isinstance(X, csr_class()) else csr_class()(X)
 
-    def _take(self, df: Array, n_documents: float, total_length: float) -> None:
-        super()._take(df, n_documents, total_length)
-        self.__dict__.pop("idf_", None)
-        if self.use_idf:
-            self.idf_ = Tfidf.of(self).idf(df, n_documents, self._dtype)
+    def _weigh(self, table: ColumnTable, X: Any) -> None:
+        idf, n_threads = table.idf(), thread_count(self.n_jobs)
+        weighting = Tfidf.of(self).weighting(
+            None if idf is None else idf.covering([X.indices], X.shape[1])
+        )
+        bounds = X.indptr.astype(np.int64)
+        marks = np.searchsorted(bounds, np.arange(0, bounds[-1], _ENTRIES_PER_TASK))
+        tasks = (bounds[start : end + 1] for start, end in pairwise([*marks, X.shape[0]]))
+        map_threads(lambda rows: weighting.apply(rows, X.indices, X.data), tasks, n_threads)
 
-    def _get_state(self) -> State:
-        state = super()._get_state()
-        if hasattr(self, "idf_"):
-            idf = checked_idf(self.idf_, len(self._df))
-            state |= Tfidf.of(self).encode_idf(idf, self._df, self._n_documents)
-        return state
-
-    def _set_state(self, state: State) -> None:
-        super()._set_state(state)
-        if "idf" in state:
-            self.idf_ = decode_idf(state, len(self._df))
+    def _rarity(self, dtype: Any) -> Callable[[Array, float], Array] | None:
+        return partial(Tfidf.of(self).idf, dtype=dtype) if self.use_idf else None
 
 
-class BM25Transformer(_Reweighting, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+@public("countwise.text")
+class BM25Transformer(  # type: ignore[call-arg]
+    OneToOneFeatureMixin, TransformerMixin, _Reweighting, auto_wrap_output_keys=None
+):
     """Turn a matrix of counts into BM25 weights, in Lucene's variant.
 
         idf    = ln(1 + (n - df + 0.5) / (df + 0.5))
@@ -192,17 +185,28 @@ class BM25Transformer(_Reweighting, auto_wrap_output_keys=None):  # type: ignore
 
     def transform(self, X: Any) -> Any:
         """The weights as CSR."""
-        check_is_fitted(self)
-        X = self._read(X, reset=False, copy=True)
+        table = self.table_
+        return table.guard.read(self._weighed, table, self._read(X, reset=False, copy=True))
+
+    @property
+    def average_length_(self) -> float:
+        table = self.table_
+        return table.guard.read(lambda: table.length / (table.n_documents or 1))
+
+    def _weighed(self, table: ColumnTable, X: Any) -> Any:
         lengths = np.asarray(X.sum(axis=1, dtype=np.float64)).ravel()
         damping = self.k1 * (1 - self.b + self.b * lengths / (self.average_length_ or 1))
         X.data /= X.data + np.repeat(damping, np.diff(X.indptr))
-        X.data *= self.idf_[X.indices]
+        X.data *= table.idf().covering([X.indices], X.shape[1])[X.indices]  # type: ignore[union-attr]
         return csr_class()(X)
+
+    def _rarity(self, dtype: Any) -> Callable[[Array, float], Array]:
+        return bm25_idf
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
     def _read(self, X: Any, reset: bool, copy: bool) -> Any:
@@ -211,8 +215,3 @@ class BM25Transformer(_Reweighting, auto_wrap_output_keys=None):  # type: ignore
         X.eliminate_zeros()
         check_non_negative(X, "BM25Transformer")
         return X
-
-    def _take(self, df: Array, n_documents: float, total_length: float) -> None:
-        super()._take(df, n_documents, total_length)
-        self.idf_ = np.log1p((n_documents - df + 0.5) / (df + 0.5))
-        self.average_length_ = total_length / n_documents if n_documents else 0.0

@@ -12,6 +12,7 @@ from countwise.kernels import sparse_rows as _rows
 from countwise.text.count import phrase_counter as _phrases
 from countwise.text.count.corpus import count_corpus
 from countwise.text.read import analysis as _analysis
+from countwise.text.read.parameters import analysis_of
 
 # Words that begin with one another show whether a space sorts before every letter.
 WORDS = ["a", "aa", "aaa", "a_", "a0", "ab", "b", "é", "the", "of", "x" * 16, "x" * 17, "x" * 40]
@@ -45,9 +46,9 @@ def test_any_range_in_any_batches(seed, monkeypatch):
     assert_same_bits(ours.fit_transform(documents), expected)
     assert ours.vocabulary_ == oracle.vocabulary_
     assert_same_bits(ours.fit(iter(documents)).transform(documents), expected)
-    columns = ours._columns().ids
-    assert np.array_equal(ours._table.occurrences[columns], expected.sum(axis=0).A1)
-    assert np.array_equal(ours._table.document_counts[columns], expected.getnnz(axis=0))
+    columns, counts = ours.table_.columns().ids, ours.table_.counts
+    assert np.array_equal(counts.occurrences[columns], expected.sum(axis=0).A1)
+    assert np.array_equal(counts.document_counts[columns], expected.getnnz(axis=0))
 
 
 def test_a_range_far_beyond_the_documents():
@@ -78,7 +79,7 @@ def test_a_stream_keeps_few_tables(monkeypatch):
 
 
 def test_a_batch_keeps_no_room_for_repeats():
-    analysis = CountVectorizer(ngram_range=(1, 2))._analysis()
+    analysis = analysis_of(CountVectorizer(ngram_range=(1, 2)), 2)
     [rows] = count_corpus(analysis, ["aa bb " * 500], keep_rows=True).blocks
     assert rows.counts.tolist() == [500, 500, 500, 499]
     assert rows.columns.base.size == rows.counts.base.size == 4

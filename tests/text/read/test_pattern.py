@@ -9,7 +9,8 @@ from text.samples import assert_same_bits, random_corpus
 
 from countwise import CountVectorizer
 from countwise.core.arrays import Scratch
-from countwise.kernels.strings import Spans, from_utf8
+from countwise.definitions.keys import from_utf8
+from countwise.kernels.strings import Spans
 from countwise.text.read.matching import matches
 from countwise.text.read.pattern import compiled_pattern
 

@@ -1,179 +1,151 @@
-"""The count table: raw statistics for every column and cross, and nothing derived from them.
+"""The count table: raw statistics for every column and cross, and nothing derived from them."""
 
-Counts have the axes cell, layer and statistic. A fitted featurizer has one layer; while training
-rows are being described there is one for each fold.
-"""
-
-import copy
-from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
-from countwise.categorical.count.index import new_index
-from countwise.columns.codes import Encoded
-from countwise.columns.labels import (
-    Outcomes,
-    Target,
-    count_row,
-    positions,
-    sorted_classes,
-    statistics_per_cell,
-)
-from countwise.columns.sources import Rows, Source
-from countwise.core.arrays import Array, with_room
+from countwise.categorical.count.counted_values import counted_values
+from countwise.categorical.count.counts import Counts, count_rows
+from countwise.categorical.count.index import SKETCH_BITS, SKETCH_DEPTH, Sketch
+from countwise.columns.labels import Labelling, Outcomes, statistics_per_cell
+from countwise.columns.sources import Inputs, Keying, Rows, Source
+from countwise.columns.spellings import CountedValues, shapes_of
+from countwise.core.arrays import Array
+from countwise.core.guard import Step, assign
 from countwise.core.modelfile import MAX_COUNT, State, require, stored
-from countwise.core.rules import integer
-from countwise.kernels.intrinsics import prefetch
-from countwise.kernels.jit import at, kernel
+from countwise.definitions.classes import positions, sorted_classes
 from countwise.kernels.strings import Spans
 from countwise.kernels.threads import map_threads
-
-Sketch = tuple[int, int] | None  # depth and bits; None for an exact table
-LOOK_AHEAD = 32  # how many rows early a kernel asks for the memory that a row will need
-SKETCH_DEPTH, SKETCH_BITS = integer(1, 16), integer(1, 26)
+from countwise.protocol import Change, Part, Section, Table
 
 
-class Counts:
-    """The statistics of one column or cross."""
-
-    def __init__(self, sketch: Sketch, n_layers: int, n_stats: int) -> None:
-        self.index = new_index(sketch)
-        self._stats = np.zeros((0, n_layers, n_stats))
-
-    @property
-    def stats(self) -> Array:
-        return self._stats[: len(self.index)]
-
-    @stats.setter
-    def stats(self, stats: Array) -> None:
-        self._stats = np.ascontiguousarray(stats)
-
-    def cells_in_use(self) -> Array:
-        return np.flatnonzero(self.stats.any(axis=(1, 2)))
-
-    def cells_in_order(self) -> Array:
-        """The cells in use, in an order that depends on their keys alone."""
-        return self.index.in_order(self.cells_in_use())
-
-    def add_rows(self, column: Encoded, outcomes: Outcomes, layers: Array) -> None:
-        """Count each row into its layer. A row whose layer is negative is left out."""
-        cells = self.index.add(column.keys)
-        self._stats = with_room(self._stats, len(self.index))
-        _count_rows(cells, column.codes, layers, outcomes, self._stats)
-
-    def collapsed(self, layers: Array) -> "Counts":
-        summed = copy.copy(self)
-        summed.stats = np.einsum("cls,l->cs", self.stats, layers.astype(float))[:, None]
-        return summed
-
-    def add_keys(self, keys: Spans, stats: Array) -> None:
-        for cells in self.index.add(keys).T:
-            self.add_cells(cells, stats)
-
-    def add_cells(self, cells: Array, stats: Array) -> None:
-        self._stats = with_room(self._stats, len(self.index))
-        _add_cells(np.array(cells, np.int32), np.array(stats, order="C"), self._stats)
-
-
-class CountTable:
+class CountTable(Table):
     def __init__(
-        self,
-        sources: Sequence[Source],
-        classes: list[Any] | None,
-        sketch: Sketch,
-        n_layers: int = 1,
+        self, keying: Keying, classes: list[Any] | None, sketch: Sketch, n_layers: int = 1
     ) -> None:
+        super().__init__()
         n_stats = statistics_per_cell(classes)
-        self.classes = classes
-        self.sketch = sketch
+        self.keying, self.classes, self.sketch = keying, classes, sketch
         self.totals = np.zeros((n_layers, n_stats))  # of all rows
-        self.counts = {source: Counts(sketch, n_layers, n_stats) for source in sources}
+        self.counts = {source: Counts(sketch, n_layers, n_stats) for source in keying.sources}
+        # A sketch cannot look at its keys again, so it notes their shapes as they pass.
+        self.shapes: dict[str, set[str]] = {name: set() for name in keying.columns if sketch}
+        # How its rows were read. They matter only until it has been added to another table.
+        self.labelling, self.seed, self.n_threads = Labelling("classes"), 0, 1
 
     @property
-    def sources(self) -> list[Source]:
-        return list(self.counts)
+    def settings(self) -> dict[str, Any]:
+        depth, bits = self.sketch or (None, None)
+        return self.keying.settings | {
+            "table": "sketch" if self.sketch else "exact",
+            "sketch_depth": depth,
+            "sketch_bits": bits,
+            "the target": "numeric" if self.classes is None else "classes",
+        }
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return CountTable.decode, (self.encode(in_order=False), self.sketch, len(self.totals))
+    @property
+    def n_rows(self) -> float:
+        return float(self.totals[:, -1].sum())
 
-    def add_rows(self, rows: Rows, target: Target, layers: Array | None = None) -> None:
-        self.admit(target.classes)
-        outcomes = target.among(self.classes)
-        zeros = np.zeros(rows.size, np.int32)
-        layer_of = zeros if layers is None else layers
-        _count_rows(np.zeros((1, 1), np.int32), zeros, layer_of, outcomes, self.totals[None])
-        rows.for_each(
-            self.sources,
-            lambda source: self.counts[source].add_rows(rows[source], outcomes, layer_of),
-        )
+    @property
+    def largest_count(self) -> float:
+        return float(np.abs(self.totals).max())
 
-    def add(self, other: "CountTable", weight: float = 1.0) -> None:
-        """Add `weight` times another table of the same sources."""
-        self.admit(other.classes)
-        self.totals += weight * _widened(other.totals, other.classes, self.classes)
-        for source, counts in self.counts.items():
-            theirs = other.counts[source]
-            cells = counts.index.admit(theirs.index.names(np.arange(len(theirs.index))))
-            counts.add_cells(cells, weight * _widened(theirs.stats, other.classes, self.classes))
+    @cached_property
+    def values(self) -> dict[str, CountedValues]:
+        """What has been counted of each column."""
+        return counted_values(self.keying.columns, self.counts, self.shapes)
 
-    def check_scale(self, factor: float) -> None:
-        if factor > 1 and max(np.abs(self.totals).max(), 1) * factor > MAX_COUNT / 2:
-            raise ValueError(f"Scaling by {factor} would make the counts too large.")
+    def count(self, rows: Rows, outcomes: Outcomes, layers: list[Array] | None = None) -> None:
+        """Fill a new table. See `Counts.count` for the layers."""
+        zeros, self.n_threads = np.zeros(rows.size, np.int32), rows.n_threads
+        layers = layers or [zeros]
+        for layer_of_row in layers:
+            count_rows(np.zeros((1, 1), np.int32), zeros, layer_of_row, outcomes, self.totals[None])
 
-    def scale(self, factor: float) -> None:
-        if factor != 1:
-            self.totals *= factor
-            for counts in self.counts.values():
-                counts.stats = counts.stats * factor
+        def work(source: Source) -> None:
+            self.counts[source].count(rows[source], outcomes, layers)
 
-    def admit(self, labels: list[Any] | None) -> None:
-        """Make room for the classes among these that are new."""
-        if labels is None or self.classes is None:
-            return
-        classes = sorted_classes([*self.classes, *labels])
-        if len(classes) > len(self.classes):
-            self.totals = _widened(self.totals, self.classes, classes)
-            for counts in self.counts.values():
-                counts.stats = _widened(counts.stats, self.classes, classes)
-            self.classes = classes
+        rows.for_each(self.keying.sources, work)
+        for name, shapes in self.shapes.items():
+            shapes |= shapes_of(rows.keys_in_use(name))
+
+    def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
+        classes = None
+        if self.classes is not None and other.classes is not None:
+            labelling = other.labelling if change.action == "update" else Labelling("classes")
+            held = None if keeper is None else keeper.classes
+            classes = labelling.joined(self.classes, other.classes, held)
+            classes = self.labelling.with_types(classes)
+        ours = partial(_recast, self.classes, classes, change.decay)
+        theirs = partial(_recast, other.classes, classes, change.weight)
+        stays = change.decay == 1 and len(classes or ()) == len(self.classes or ())
+
+        def stage(source: Source) -> list[Step]:
+            return self.counts[source].stage(other.counts[source], None if stays else ours, theirs)
+
+        staged = map_threads(stage, self.counts, other.n_threads)
+        return [
+            *(step for steps in staged for step in steps),
+            *(partial(self.shapes[name].update, {*new}) for name, new in other.shapes.items()),
+            assign(self, classes=classes, totals=ours(self.totals) + theirs(other.totals)),
+        ]
+
+    def sections(self) -> list[Section]:
+        def add_totals(part: Part) -> None:
+            self.totals = self.totals + part.numbers.reshape(self.totals.shape)
+
+        totals = Section(lambda: Part.of_totals(self.totals), add_totals)
+        counts = [counts.section() for counts in self.counts.values()]
+        return [totals, *counts, *map(_section_of_texts, self.shapes.values())]
 
     def collapsed(self, layers: Array, n_threads: int = 1) -> "CountTable":
         """A table of one layer, the sum of those that this mask picks. The two share their keys."""
-        flat = CountTable([], self.classes, self.sketch)
+        flat = CountTable(self.keying._replace(sources=()), self.classes, self.sketch)
+        flat.keying, flat.shapes = self.keying, self.shapes
         flat.totals = self.totals[layers].sum(axis=0, keepdims=True)
         summed = map_threads(lambda c: c.collapsed(layers), self.counts.values(), n_threads)
         flat.counts = dict(zip(self.counts, summed, strict=True))
+        flat.remember(self.batches)
         return flat
 
-    def copy(self) -> "CountTable":
-        twin = CountTable(self.sources, self.classes, self.sketch, len(self.totals))
-        twin.add(self)
-        return twin
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the way to Spark's workers."""
+        return CountTable.decode, (self.encode(in_order=False), len(self.totals))
 
-    def encode(self, in_order: bool = True) -> State:
+    def encode(self, in_order: bool) -> State:
         encoded = []
         for source, counts in self.counts.items():
             cells = counts.cells_in_order() if in_order else counts.cells_in_use()
             index = counts.index.encode(cells)
             encoded.append({"columns": list(source), "index": index, "stats": counts.stats[cells]})
-        return {"classes": self.classes, "totals": self.totals, "sources": encoded}
+        names, named, numbered = self.keying.inputs
+        return {
+            "inputs": list(names),
+            "named": named,
+            "numbered": numbered,
+            "stripped": self.keying.strip,
+            "sketch": self.sketch and list(self.sketch),
+            "shapes": [sorted(shapes) for shapes in self.shapes.values()],
+            "table": {"classes": self.classes, "totals": self.totals, "sources": encoded},
+        }
 
     @classmethod
-    def decode(cls, state: State, sketch: Sketch, n_layers: int = 1) -> "CountTable":
-        classes = state["classes"]
+    def decode(cls, state: State, n_layers: int = 1) -> "CountTable":
+        counted, classes = state["table"], state["table"]["classes"]
         require(
             classes is None or classes == sorted_classes(classes), "its classes are in disorder"
         )
-        sources = [tuple(entry["columns"]) for entry in state["sources"]]
-        require(sources and all(sources), "a table has no column")
-        require(len(set(sources)) == len(sources), "a column occurs twice")
-        table = cls(sources, classes, sketch, n_layers)
+        table = cls(_decoded_keying(state), classes, _decoded_sketch(state["sketch"]), n_layers)
         shape = table.totals.shape
-        table.totals = table.checked(stored(state, "totals", "f8", *shape))
-        for counts, entry in zip(table.counts.values(), state["sources"], strict=True):
+        table.totals = table.checked(stored(counted, "totals", "f8", *shape))
+        for counts, entry in zip(table.counts.values(), counted["sources"], strict=True):
             counts.index.restore(entry["index"])
             counts.stats = table.checked(stored(entry, "stats", "f8", len(counts.index), *shape))
+        for shapes, saved in zip(table.shapes.values(), state["shapes"], strict=False):
+            shapes.update(map(str, saved))
         return table
 
     def checked(self, stats: Array) -> Array:
@@ -184,34 +156,39 @@ class CountTable:
         return stats
 
 
-def _widened(stats: Array, classes: list[Any] | None, wanted: list[Any] | None) -> Array:
-    """Statistics of some classes, laid out for a list that contains them all."""
-    if classes is None or wanted is None or classes == wanted:
-        return stats
+def _decoded_keying(state: State) -> Keying:
+    names = tuple(state["inputs"])
+    sources = tuple(tuple(entry["columns"]) for entry in state["table"]["sources"])
+    require(all(isinstance(name, str) for name in names), "a column's name is not text")
+    require(sources and all(sources), "a table has no column")
+    require(len(set(sources)) == len(sources), "a column occurs twice")
+    inputs = Inputs(names, bool(state["named"]), bool(state["numbered"]))
+    keying = Keying(inputs, sources, bool(state["stripped"]))
+    require(set(keying.columns) <= set(names), "it counts an unknown column")
+    return keying
+
+
+def _decoded_sketch(size: Any) -> Sketch:
+    if size is None:
+        return None
+    depth, bits = size
+    require(
+        SKETCH_DEPTH.allows(depth) and SKETCH_BITS.allows(bits), "its sketch size is impossible"
+    )
+    return depth, bits
+
+
+def _recast(classes: list[Any] | None, wanted: Any, factor: float, stats: Array) -> Array:
+    """A multiple of the statistics of some classes, laid out for a list that contains them all."""
+    if classes is None or len(classes) == len(wanted):
+        return stats * factor
     wide = np.zeros((*stats.shape[:-1], len(wanted) + 1))
-    wide[..., [*positions(classes, wanted), -1]] = stats
+    wide[..., [*positions(classes, wanted), -1]] = stats * factor
     return wide
 
 
-@kernel
-def _count_rows(
-    cells: Array, codes: Array, layers: Array, outcomes: Outcomes, stats: Array
-) -> None:
-    _, n_layers, n_stats = stats.shape
-    for depth in range(cells.shape[1]):
-        for row in range(len(codes)):
-            ahead = row + LOOK_AHEAD
-            if ahead < len(codes):
-                cell = cells[at(codes[ahead]), depth]
-                prefetch(stats, (cell * n_layers + layers[ahead]) * n_stats)
-            if layers[row] >= 0:
-                cell = cells[at(codes[row]), depth]
-                count_row(stats[at(cell), at(layers[row])], outcomes, row)
-
-
-@kernel
-def _add_cells(cells: Array, added: Array, stats: Array) -> None:
-    for i in range(len(cells)):
-        for layer in range(stats.shape[1]):
-            for statistic in range(stats.shape[2]):
-                stats[cells[i], layer, statistic] += added[i, layer, statistic]
+def _section_of_texts(texts: set[str]) -> Section:
+    return Section(
+        lambda: Part(Spans.from_texts(sorted(texts)), np.ones((len(texts), 1))),
+        lambda part: texts.update(key.decode() for key in part.keys.to_bytes()),
+    )

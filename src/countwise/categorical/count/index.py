@@ -4,16 +4,18 @@ Both indexes hand out cell numbers 0, 1, 2, ... as cells are first used, so the 
 sketch take memory only for its cells that are in use.
 """
 
-from typing import Any
-
 import numpy as np
 
-from countwise.core.arrays import Array
+from countwise.core.arrays import Array, with_room
 from countwise.core.modelfile import State, require, stored
+from countwise.core.rules import integer
 from countwise.kernels.hashing import hashes_of, mixed
 from countwise.kernels.key_sort import sorted_order
 from countwise.kernels.key_table import ABSENT, KeyTable, encode_keys
 from countwise.kernels.strings import Spans
+
+Sketch = tuple[int, int] | None  # depth and bits; None for an exact table
+SKETCH_DEPTH, SKETCH_BITS = integer(1, 16), integer(1, 26)
 
 _SKETCH_SEED = 0  # the same everywhere, so that any two sketches of one size can be merged
 
@@ -21,8 +23,8 @@ _SKETCH_SEED = 0  # the same everywhere, so that any two sketches of one size ca
 class ExactIndex:
     """One cell for each key."""
 
-    def __init__(self, table: KeyTable | None = None) -> None:
-        self.table = KeyTable() if table is None else table
+    def __init__(self) -> None:
+        self.table = KeyTable()
 
     def __len__(self) -> int:
         return len(self.table)
@@ -30,6 +32,11 @@ class ExactIndex:
     def add(self, keys: Spans) -> Array:
         """The cells of each key, one row per key. New keys get new cells."""
         return self.table.add(keys).reshape(-1, 1)
+
+    def start_with(self, keys: Spans) -> Array:
+        """`add`, for the first keys, which are distinct."""
+        self.table = KeyTable.of_distinct(*keys.pack_padded())
+        return np.arange(keys.size, dtype=np.int32).reshape(-1, 1)
 
     def find(self, keys: Spans) -> Array:
         """The cells of each key, with ABSENT for those that are not in use."""
@@ -53,31 +60,32 @@ class ExactIndex:
     def restore(self, state: State) -> None:
         self.table = KeyTable.decode(state)
 
+    @staticmethod
+    def rows_of(n_stats: int, numbers: Array) -> Array:
+        """The rows of each key, given its statistics layer after layer."""
+        return numbers[:, n_stats - 1 :: n_stats].sum(axis=1)
+
 
 class SketchIndex:
     """A count-min sketch: each key has one cell in each of `depth` rows of `2**bits` cells."""
 
     def __init__(self, depth: int, bits: int) -> None:
         self.depth, self.bits = depth, bits
-        self._size = 0
+        self._size, self._positions = 0, np.zeros(0, np.int64)
         self._cell_after = np.zeros(depth << bits, np.int32)  # cell + 1, so that 0 is unused
 
     def __len__(self) -> int:
         return self._size
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SketchIndex, (self.depth, self.bits), {"positions": self.positions}
-
     @property
     def positions(self) -> Array:
         """Where each cell lies in the sketch: `row * 2**bits + column`."""
-        used = np.flatnonzero(self._cell_after)
-        positions = np.empty(self._size, np.int64)
-        positions[self._cell_after[used] - 1] = used
-        return positions
+        return self._positions[: self._size]
 
     def add(self, keys: Spans) -> Array:
         return self.occupy(self._positions_of(keys))
+
+    start_with = add
 
     def find(self, keys: Spans) -> Array:
         return self._cells_at(self._positions_of(keys))
@@ -98,17 +106,22 @@ class SketchIndex:
         positions = stored(state, "positions", "i8", None)
         inside = (positions >= 0) & (positions < len(self._cell_after))
         require(inside.all(), "a cell lies outside its sketch")
-        self._size = len(positions)
+        self._size, self._positions = len(positions), positions
         self._cell_after[positions] = np.arange(1, self._size + 1)
         require((self._cells_at(positions) == np.arange(self._size)).all(), "a cell occurs twice")
 
-    __setstate__ = restore
+    @staticmethod
+    def rows_of(n_stats: int, numbers: Array) -> Array:
+        raise ValueError("A sketch cannot list its values, so it cannot drop any: omit min_count.")
 
     def occupy(self, positions: Array) -> Array:
         """The cells at these positions, which are put into use."""
         new = np.unique(positions[self._cells_at(positions) == ABSENT])
-        self._cell_after[new] = np.arange(self._size + 1, self._size + len(new) + 1)
-        self._size += len(new)
+        first, size = self._size, self._size + len(new)
+        self._positions = with_room(self._positions, size)
+        self._positions[first:size] = new
+        self._size = size  # in this order, an interrupt leaves at worst some cells that stay empty
+        self._cell_after[new] = np.arange(first + 1, size + 1)
         return self._cells_at(positions)
 
     def _cells_at(self, positions: Array) -> Array:
@@ -123,5 +136,5 @@ class SketchIndex:
 Index = ExactIndex | SketchIndex
 
 
-def new_index(sketch: tuple[int, int] | None) -> Index:
+def new_index(sketch: Sketch) -> Index:
     return ExactIndex() if sketch is None else SketchIndex(*sketch)

@@ -1,21 +1,26 @@
 """Filling the feature matrix: for new rows, for the rows of a fold, and for rows in time order."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from countwise.categorical.count.count_table import LOOK_AHEAD, CountTable
+from countwise.categorical.count.count_table import CountTable
+from countwise.categorical.count.counts import LOOK_AHEAD
 from countwise.categorical.derive.evidence import gather_evidence, pools_of, replay
-from countwise.categorical.derive.log_odds import NO_NOISE, Formula, Views, apply_formula, priors_of
+from countwise.categorical.derive.log_odds import NO_NOISE, Formula, Views, apply_formula
 from countwise.categorical.read.folds import Timeline
 from countwise.columns.labels import Outcomes
 from countwise.columns.sources import Rows, Source
 from countwise.core.arrays import Array
+from countwise.core.messages import Message, Setting
+from countwise.core.names import listing
+from countwise.definitions.log_odds import FEATURES, layout, priors_of
 from countwise.kernels.hashing import mixed
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel
 
+_ONE_VIEW = np.ones((1, 1), bool)
 _RUN = 512
 _BLOCK_VALUES = 2**15  # statistics worked on at a time, so that they stay in cache
 
@@ -28,8 +33,33 @@ class Training(NamedTuple):
     noise: Array  # a random word for each row, or NO_NOISE
 
 
-class Describer:
-    """Features from one table under one formula. It changes nothing, so threads may share it.
+class Recipe(NamedTuple):
+    """The parameters that turn counts into features."""
+
+    features: Sequence[str]
+    prior: Any
+    prior_coefficient: float
+    garbage_bin_threshold: float
+    noise_scale: float
+
+    def formula(self, classes: list[Any] | None) -> Formula:
+        if classes is not None and len(classes) < 2:
+            raise ValueError(
+                Message(
+                    f"Only {len(classes)} class has been counted ({listing(classes)}), and "
+                    "features need two. Count more rows, or declare them all with ",
+                    Setting("classes"),
+                    ".",
+                )
+            )
+        kinds = [feature.kind for feature in layout(self.features, classes)]
+        starts = (kinds.index(kind) if kind in kinds else -1 for kind in FEATURES)
+        numbers = self.prior_coefficient, self.garbage_bin_threshold, self.noise_scale
+        return Formula(len(classes or ()), *map(float, numbers), *starts)  # type: ignore[arg-type]
+
+
+class CountDescriber:
+    """Features from one table under one recipe. It changes nothing, so threads may share it.
 
     View v sees the layers `visible[v]`, and the layers in `whole` hold every row once.
     """
@@ -37,16 +67,20 @@ class Describer:
     def __init__(
         self,
         table: CountTable,
-        formula: Formula,
-        prior: Any,
-        width: int,
-        visible: Array,
-        whole: Array,
+        recipe: Recipe,
+        visible: Array = _ONE_VIEW,
+        whole: Array = _ONE_VIEW[0],
     ) -> None:
-        self.table, self.formula, self.width = table, formula, width
-        self._prior, self._visible, self._whole = prior, visible, whole
+        self.table, self.recipe, self.formula = table, recipe, recipe.formula(table.classes)
+        self.width = len(layout(recipe.features, table.classes))
+        self._visible, self._whole = visible, whole
         totals = np.stack([table.totals[layers].sum(axis=0) for layers in visible])
-        priors = priors_of(totals, prior, table.classes)
+        if len(visible) > 1 and not totals[:, -1].all():
+            raise ValueError(
+                "The rows all fall in one fold, which leaves them no rows to learn from. If a "
+                "group or id column picks the folds, use one with more values."
+            )
+        priors = priors_of(totals, recipe.prior, table.classes)
         all_rows, rows = table.totals[whole, -1].sum(), totals[:, -1]
         scales = np.divide(all_rows, rows, out=np.ones(len(rows)), where=rows > 0)
         self.views = {
@@ -98,7 +132,7 @@ class Describer:
         no_pools = np.zeros((0, n_stats))
         everything = past(np.zeros((1, 1), np.int32), np.zeros(rows.size, np.int32), 1, no_pools)
         totals = everything[timeline.order[timeline.bounds[:-1]]]
-        priors = priors_of(totals, self._prior, self.table.classes)
+        priors = priors_of(totals, self.recipe.prior, self.table.classes)
 
         def fill(number: int, source: Source, out: Array) -> None:
             (codes, keys), index = rows[source], self.table.counts[source].index
@@ -122,7 +156,7 @@ class Describer:
 
     def _matrix(self, rows: Rows, fill: Callable[[int, Source, Array], None]) -> Array:
         """The matrix is laid out by column, so that each thread writes memory of its own."""
-        sources = self.table.sources
+        sources = self.table.keying.sources
         numbers = {source: i for i, source in enumerate(sources)}
         out = np.empty((len(sources), self.width, rows.size))
         rows.for_each(sources, lambda source: fill(numbers[source], source, out[numbers[source]]))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from countwise.categorical.count.count_table import LOOK_AHEAD
+from countwise.categorical.count.counts import LOOK_AHEAD
 from countwise.categorical.derive.log_odds import Formula, weight_of
 from countwise.columns.labels import Outcomes, count_row
 from countwise.core.arrays import Array
@@ -72,11 +72,17 @@ def gather_evidence(
 def pools_of(stats: Array, visible: Array, formula: Formula) -> Array:
     """The garbage bin of each view: the sum over the values that are rare in it."""
     pools = np.zeros((len(visible), stats.shape[2]))
-    for pool, layers in zip(pools, visible, strict=True):
-        seen = stats[:, layers].sum(axis=1)
-        weights = seen[:, : max(formula.n_classes, 1)].sum(axis=1)
-        pool[:] = seen[weights < formula.threshold].sum(axis=0)
+    _pool_rare(stats, visible, formula, np.empty(stats.shape[2]), pools)
     return pools
+
+
+@kernel
+def _pool_rare(stats: Array, visible: Array, formula: Formula, seen: Array, pools: Array) -> None:
+    for cell in range(len(stats)):
+        for view in range(len(visible)):
+            for statistic in range(len(seen)):
+                seen[statistic] = _visible_sum(stats[cell], visible[view], statistic)
+            _pool_if_rare(seen, 1.0, formula, pools[view])
 
 
 @kernel

@@ -2,29 +2,19 @@
 
 One kernel serves `transform`, training rows and `transform_one`, so they cannot drift apart.
 They differ only in their view: the rows that the statistics, the prior and the bin come from.
-
-For a value with class counts n, total N, prior p and coefficient c, the oracle is
-
-    rate = (n + c * p) / (N + c)
-    log_odds = ln(rate / (1 - rate))
+`definitions/log_odds.py` has the formulas in plain NumPy.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from countwise.columns.labels import positions
 from countwise.core.arrays import Array
 from countwise.kernels.hashing import mix, uniform
 from countwise.kernels.jit import kernel, step
 
-FEATURES = ("counts", "log_odds", "backoff", "total", "rate")  # in the order of their columns
 NO_NOISE = np.empty(0, np.int64)
-
-_UNSEEN_CLASS = 0.5  # the rows that the empirical prior credits to a class without any
-_SMALLEST_SHARE = 1e-15  # keeps 1 - p from rounding to zero
 
 
 class Formula(NamedTuple):
@@ -46,62 +36,6 @@ class Views(NamedTuple):
     priors: Array  # the share of each class, or the mean of a numeric target
     pools: Array  # the statistics of the garbage bin
     scales: Array  # the factor for emitted counts
-
-
-def layout(features: Sequence[str], classes: list[Any] | None) -> tuple[list[str], list[int]]:
-    """The name endings of one source's output columns, and where each of FEATURES starts."""
-    if classes is None:  # the smoothed mean stands in for the log-odds and the rate
-        wants_mean = "log_odds" in features or "rate" in features
-        features = [*(set(features) - {"rate"}), *["log_odds"] * wants_mean]
-        endings = {"counts": ["Count"], "log_odds": ["Mean"]}
-    else:
-        each = [f"Class{i:03d}" for i in range(len(classes))]
-        free = each[:1] if len(each) == 2 else each  # the second of two classes adds nothing
-        endings = {
-            "counts": [f"{name}_Count" for name in each],
-            "log_odds": [f"{name}_LogOdds" for name in free],
-            "rate": [f"{name}_Rate" for name in free],
-        }
-    endings |= {"backoff": ["IsBackoff"], "total": ["Total"]}
-    names: list[str] = []
-    starts = []
-    for feature in FEATURES:
-        starts.append(len(names) if feature in features else -1)
-        names += endings[feature] if feature in features else []
-    return names, starts
-
-
-def priors_of(totals: Array, prior: Any, classes: list[Any] | None) -> Array:
-    """The prior for each row of `totals`, which holds the statistics of one view."""
-    if classes is None:
-        if not isinstance(prior, str) or prior != "empirical":
-            raise ValueError(
-                'A numeric target is smoothed towards its mean: use prior="empirical".'
-            )
-        weights, sums = totals[:, :1], totals[:, 1:2]
-        return np.divide(sums, weights, out=np.zeros(sums.shape), where=weights > 0)
-    counts = totals[:, :-1]
-    if not isinstance(prior, str):
-        shares = np.tile(_given_shares(prior, classes), (len(totals), 1))
-    elif prior == "uniform":
-        shares = np.ones(counts.shape)
-    else:
-        shares = np.where(counts > 0, counts, _UNSEEN_CLASS)
-    return np.clip(shares / shares.sum(axis=1, keepdims=True), _SMALLEST_SHARE, 1 - _SMALLEST_SHARE)
-
-
-def _given_shares(prior: Any, classes: list[Any]) -> Array:
-    shares = np.array(list(prior.values()) if isinstance(prior, Mapping) else prior, np.float64)
-    if shares.shape != (len(classes),):
-        raise ValueError(
-            f"prior has {shares.size} shares for the {len(classes)} classes {classes!r:.200}. "
-            "If some classes come later, declare them all with classes=[...]."
-        )
-    if not ((shares > 0).all() and math.isclose(shares.sum(), 1, abs_tol=0.011)):
-        raise ValueError(f"The shares in prior must be above 0 and sum to 1; got {prior!r}.")
-    if isinstance(prior, Mapping):
-        return shares[np.argsort(positions(list(prior), classes))]
-    return shares
 
 
 @step

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from countwise.categorical.count.index import ExactIndex
-from countwise.categorical.derive.describer import Describer
+from countwise.categorical.derive.describer import CountDescriber
 from countwise.categorical.derive.log_odds import NO_NOISE, Views
-from countwise.columns.codes import stripped_key
-from countwise.columns.sources import Inputs, Source, columns_of
+from countwise.columns.sources import Source
 from countwise.core.arrays import Array
 from countwise.core.names import unknown_column
-from countwise.definitions.keys import SEPARATOR, key_of
+from countwise.definitions.keys import SEPARATOR, key_of, stripped_key
 from countwise.kernels.key_table import ABSENT
 from countwise.kernels.strings import Spans
 
@@ -22,10 +21,10 @@ _FIRST = np.zeros(1, np.int32)
 class Server:
     """Runs the formula once for the whole row, with each column and cross as a view of its own."""
 
-    def __init__(self, describer: Describer, inputs: Inputs, strip: bool) -> None:
-        self.describer, self._inputs, self._strip = describer, inputs, strip
-        table = describer.table
-        self._columns = columns_of(table.sources)
+    def __init__(self, describer: CountDescriber) -> None:
+        self.describer, table = describer, describer.table
+        self._inputs, _, self._strip = table.keying
+        self._values = table.values
         self._tables = [(source, c.index, c.stats[:, 0]) for source, c in table.counts.items()]
         self._shape = (len(self._tables), table.totals.shape[1])
         self._views = Views(*map(np.concatenate, zip(*describer.views.values(), strict=True)))
@@ -50,8 +49,13 @@ class Server:
             raise TypeError(f"transform_one takes a dict of column: value; got {row!r:.60}.")
         if not self._inputs.named:
             row = {self._inputs.name_of(column): value for column, value in dict(row).items()}
-        try:
-            keys = {column: key_of(row[column]) for column in self._columns}
-        except KeyError as error:
-            raise ValueError(unknown_column(error.args[0], list(row.keys()))) from None
-        return {name: stripped_key(key) for name, key in keys.items()} if self._strip else keys
+        keys = {}
+        for name, counted in self._values.items():
+            try:
+                value = row[name]
+            except KeyError:
+                raise ValueError(unknown_column(name, list(row.keys()))) from None
+            key = stripped_key(key_of(value)) if self._strip else key_of(value)
+            keeps_spelling = type(value) is str and key[4:5] != b"-"  # unless it is a time
+            keys[name] = key if keeps_spelling else counted.key_for(value, key)
+        return keys

@@ -11,13 +11,14 @@ import numpy as np
 from scipy.special import xlogy
 
 from countwise.categorical.count.count_table import CountTable
-from countwise.categorical.derive.describer import Describer
-from countwise.categorical.derive.log_odds import priors_of
+from countwise.categorical.derive.describer import CountDescriber
 from countwise.columns.sources import Source, source_name
 from countwise.core.arrays import Array
 from countwise.core.listing import Listing
+from countwise.core.messages import Message, Setting
 from countwise.core.rules import integer
 from countwise.definitions.keys import SEPARATOR, value_of
+from countwise.definitions.log_odds import priors_of
 
 # A column is scored at the smoothing that suits it best, so that none loses for being sparse.
 _SMOOTHINGS = 4.0 ** np.arange(-1, 6)
@@ -40,7 +41,7 @@ class Column(NamedTuple):
     telling: list[Value]
 
 
-def summarize(describer: Describer, n_values: int) -> Listing:
+def summarize(describer: CountDescriber, n_values: int) -> Listing:
     rows = [
         (c.name, c.gain, c.distinct, c.bin_share, [value.value for value in c.telling])
         for c in ranked_columns(describer, n_values)
@@ -50,7 +51,9 @@ def summarize(describer: Describer, n_values: int) -> Listing:
 
 def obstacle_to_ranking(table: CountTable) -> str | None:
     if table.sketch is not None:
-        return 'A sketch cannot list its values: a summary needs table="exact".'
+        return Message(
+            "A sketch cannot list its values: a summary needs ", Setting("table", "exact"), "."
+        )
     if table.classes is None and any(_lacks_squares(c.stats[:, 0]) for c in table.counts.values()):
         return "A summary of a numeric target needs sum_of_squares in the imported counts."
     return None
@@ -62,15 +65,15 @@ def _lacks_squares(stats: Array) -> bool:
     return bool(squares.sum() < 0.99 * (sums**2 / weights).sum())  # a file may round them
 
 
-def ranked_columns(describer: Describer, n_values: int) -> list[Column]:
+def ranked_columns(describer: CountDescriber, n_values: int) -> list[Column]:
     integer(0).check("n_values", n_values)
     if obstacle := obstacle_to_ranking(describer.table):
         raise ValueError(obstacle)
-    columns = [_column(describer, source, n_values) for source in describer.table.sources]
+    columns = [_column(describer, source, n_values) for source in describer.table.keying.sources]
     return sorted(columns, key=lambda column: (-column.gain, column.distinct))
 
 
-def _column(describer: Describer, source: Source, n_values: int) -> Column:
+def _column(describer: CountDescriber, source: Source, n_values: int) -> Column:
     table = describer.table
     counts = table.counts[source]
     cells = counts.cells_in_order()

@@ -1,10 +1,12 @@
 """Counts as a plain table in Parquet or CSV. docs/categories.md gives the layout."""
 
+import glob
 import json
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,22 +18,31 @@ from countwise.categorical.count.count_table import CountTable
 from countwise.categorical.count.index import ExactIndex
 from countwise.categorical.exchange.counts_sheet import numbered, table_from
 from countwise.columns.frames import is_text
-from countwise.columns.sources import Inputs, Source, columns_of
+from countwise.columns.sources import Inputs, Source
 from countwise.core.atomic import PathLike, replacing
-from countwise.core.modelfile import State
+from countwise.core.modelfile import State, require
+from countwise.core.stored_params import decode_params, encode_params
 from countwise.definitions.keys import MISSING, SEPARATOR
-from countwise.estimator import decode_param, encode_param
 from countwise.files import spreadsheet
+from countwise.files.options import ReadOptions
+from countwise.files.read.data_files import DataFiles
+from countwise.protocol import Hold
 
 _METADATA_KEY = b"countwise"
-_VERSION = 1
+_VERSION = 2
 
 
-def write_counts(path: PathLike, table: CountTable, inputs: Inputs, params: dict[str, Any]) -> None:
+class Imported(NamedTuple):
+    table: CountTable
+    params: dict[str, Any]
+    hold: Hold
+
+
+def write_counts(path: PathLike, table: CountTable, params: dict[str, Any]) -> None:
     is_csv = _is_csv(path)
-    width = max(map(len, table.sources))
+    width = max(map(len, table.counts))
     counts = pa.concat_tables(
-        pa.table(dict(_columns(table, source, width))) for source in table.sources
+        pa.table(dict(_columns(table, source, width))) for source in table.counts
     )
     with replacing(path) as file:
         if is_csv:
@@ -39,8 +50,11 @@ def write_counts(path: PathLike, table: CountTable, inputs: Inputs, params: dict
         else:
             about = {
                 "version": _VERSION,
-                "params": {name: encode_param(name, value) for name, value in params.items()},
-                "inputs": inputs,
+                "params": encode_params(params),
+                "inputs": table.keying.inputs,
+                "batches": sorted(table.batches),
+                "hold": max(table.hold, Hold.FITTED).name.lower(),
+                "shapes": {name: sorted(shapes) for name, shapes in table.shapes.items()},
                 "classes": table.classes,
             }
             metadata = {_METADATA_KEY: json.dumps(about, sort_keys=True)}
@@ -75,33 +89,48 @@ def _values(keys: pa.Array, member: int) -> pa.Array:
         raise ValueError("A value is not valid text, so only save() can keep it.") from None
 
 
-def read_counts(path: PathLike) -> tuple[Inputs, CountTable, dict[str, Any]]:
-    """The columns, counts and parameters in a file."""
-    try:
+def read_counts(path: PathLike) -> Imported:
+    """A file of ours or in our layout. Its cells are taken exactly as they are."""
+    with _importing(path):
         counts = _read_csv(path) if _is_csv(path) else pyarrow.parquet.read_table(os.fspath(path))
+    return imported(counts, path)
+
+
+def is_export(path: PathLike) -> bool:
+    """Whether a Parquet file was written by `write_counts`."""
+    return _METADATA_KEY in (pyarrow.parquet.read_schema(os.fspath(path)).metadata or {})
+
+
+def imported(counts: pa.Table, path: PathLike) -> Imported:
+    """What the cells of the file at `path` hold."""
+    with _importing(path):
         about = json.loads((counts.schema.metadata or {}).get(_METADATA_KEY, "{}"))
         if about.get("version", _VERSION) > _VERSION:
             raise ValueError("it was exported by a newer countwise; upgrade to read it")
         table = table_from(counts, about.get("classes"))
+        names, *how_labelled = about.get("inputs", ((), True))
+        if set(table.keying.columns) <= set(names):
+            table.keying = table.keying._replace(inputs=Inputs(tuple(names), *how_labelled))
+        table.remember(about.get("batches", ()))
+        for name, shapes in table.shapes.items():
+            shapes.update(about.get("shapes", {}).get(name, ()))
+        return Imported(table, _params(about, table), Hold[about.get("hold", "fitted").upper()])
+
+
+@contextmanager
+def _importing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, TypeError) as error:
         raise ValueError(f"Cannot import {os.fspath(path)}: {str(error).rstrip('.')}.") from error
-    return _inputs(about, table), table, _params(about, table)
-
-
-def _inputs(about: State, table: CountTable) -> Inputs:
-    counted = columns_of(table.sources)
-    names, named = about.get("inputs", (counted, True))
-    return (
-        Inputs(tuple(names), named) if set(counted) <= set(names) else Inputs(tuple(counted), True)
-    )
 
 
 def _params(about: State, table: CountTable) -> dict[str, Any]:
     if "params" in about:
-        return {name: decode_param(value) for name, value in about["params"].items()}
+        return decode_params(about["params"])
     params: dict[str, Any] = {
-        "columns": [source[0] for source in table.sources if len(source) == 1],
-        "crosses": [source for source in table.sources if len(source) > 1] or None,
+        "columns": [source[0] for source in table.counts if len(source) == 1],
+        "crosses": [source for source in table.counts if len(source) > 1] or None,
         "target_type": "numeric" if table.classes is None else "classes",
     }
     if table.sketch:
@@ -122,17 +151,11 @@ def _is_csv(path: PathLike) -> bool:
 
 def _read_csv(path: PathLike) -> pa.Table:
     """Every cell as text, so that "007" stays whole. Only an unquoted empty cell is missing."""
-    parsing = pyarrow.csv.ParseOptions(newlines_in_values=True)
-    with pyarrow.csv.open_csv(os.fspath(path), parse_options=parsing) as reader:
-        names = reader.schema.names
-    converting = pyarrow.csv.ConvertOptions(
-        column_types=dict.fromkeys(names, pa.string()),
-        null_values=[""],
-        strings_can_be_null=True,
-        quoted_strings_can_be_null=False,
-    )
-    cells = pyarrow.csv.read_csv(os.fspath(path), parse_options=parsing, convert_options=converting)
-    return _map_texts(cells, spreadsheet.from_text)
+    files = DataFiles([glob.escape(os.fspath(path))], ReadOptions())
+    names = files.verbatim_names
+    batches = [pa.table(b, names) for b in files.batches([(name, "verbatim") for name in names])]
+    require(batches, "it holds no counts")
+    return _map_texts(pa.concat_tables(batches), spreadsheet.from_text)
 
 
 def _map_texts(table: pa.Table, change: Any) -> pa.Table:

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countwise.categorical.count.count_table import SKETCH_BITS, SKETCH_DEPTH, CountTable, Sketch
-from countwise.categorical.count.index import SketchIndex
+from countwise.categorical.count.count_table import CountTable
+from countwise.categorical.count.index import SKETCH_BITS, SKETCH_DEPTH, Sketch, SketchIndex
 from countwise.columns.codes import cross, encode
 from countwise.columns.frames import is_text
-from countwise.columns.labels import positions, sorted_classes, typed_classes
-from countwise.columns.sources import Source
+from countwise.columns.sources import Inputs, Keying, Source, columns_of
 from countwise.core.arrays import Array
 from countwise.core.modelfile import MAX_COUNT, require
 from countwise.core.names import listing
+from countwise.definitions.classes import positions, sorted_classes, typed_classes
 from countwise.definitions.keys import MISSING, SEPARATOR, value_of
 from countwise.files.spreadsheet import PLAIN_NUMBER
 
@@ -70,7 +70,9 @@ def table_from(counts: pa.Table, known_classes: list[Any] | None) -> CountTable:
     sources = list(_sources(sheet))
     require(sources, "it holds no counts")
     classes, stats = _statistics(sheet, known_classes or [])
-    table = CountTable([source for source, _ in sources], classes, _sketch(sheet))
+    names = tuple(source for source, _ in sources)
+    keying = Keying(Inputs(tuple(columns_of(names)), named=True), names, strip=False)
+    table = CountTable(keying, classes, _sketch(sheet))
     for source, rows in sources:
         counted, added = table.counts[source], stats[rows, None]
         if isinstance(counted.index, SketchIndex):

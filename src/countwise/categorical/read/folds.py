@@ -72,8 +72,9 @@ def hashed_folds(row_ids: Array, n_folds: int, seed: int) -> Array:
     return (mixed(row_ids, seed) % n_folds).astype(np.int32)
 
 
-def listed_folds(splits: Iterable[tuple[Any, Any]], n_rows: int) -> Folds:
+def listed_folds(splits: Iterable[tuple[Any, Any]], n_rows: int, groups: Any) -> Folds:
     """Folds from (train, test) pairs, whose test sets must hold each row once."""
+    group_of = None if groups is None else encode(one_column(groups, "groups", n_rows)).codes
     of_row = np.zeros(n_rows, np.int32)
     tested = np.zeros(n_rows, np.int64)
     teachers, complements = [], True
@@ -83,6 +84,11 @@ def listed_folds(splits: Iterable[tuple[Any, Any]], n_rows: int) -> Folds:
         learns_from, members = _mask(train, n_rows), _mask(test, n_rows)
         if (learns_from & members).any():
             raise ValueError(f"Split {fold} of cv trains on its own test rows, which leaks labels.")
+        if group_of is not None and np.isin(group_of[members], group_of[learns_from]).any():
+            raise ValueError(
+                f"Split {fold} of cv has rows of one group on both sides. Use a splitter for "
+                "groups, such as GroupKFold, or a number of folds."
+            )
         of_row[members] = fold
         tested += members
         teachers.append(learns_from)

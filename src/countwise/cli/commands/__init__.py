@@ -1,1 +1,30 @@
 """One module for each command. They import the library only when they run."""
+
+from collections.abc import Callable
+
+from countwise.cli.commands import (
+    build,
+    explain,
+    export,
+    featurize,
+    import_,
+    merge,
+    modify,
+    report,
+    transform,
+    update,
+)
+
+# In the order of the help page.
+COMMANDS: list[Callable[..., None]] = [
+    featurize.featurize,
+    build.build,
+    update.update,
+    transform.transform,
+    explain.explain,
+    report.report,
+    merge.merge,
+    modify.modify,
+    export.export,
+    import_.import_,
+]

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from countwise.categorical import CountFeaturizer
-from countwise.categorical.derive.log_odds import FEATURES, layout
 from countwise.categorical.derive.summary import obstacle_to_ranking, ranked_columns
 from countwise.cli.console import counted
-from countwise.cli.inputs import require_content
-from countwise.cli.models import contents
+from countwise.cli.models import check_vectorizer, contents
+from countwise.core.arrays import Array
 from countwise.core.listing import Listing, printable, show
 from countwise.core.names import unknown_column
-from countwise.table import TableFeaturizer, counted_columns
+from countwise.definitions.log_odds import FEATURES, class_name, layout, log_odds, priors_of, rates
+from countwise.table import TableFeaturizer
 from countwise.text import HashingVectorizer
 
 _TELLING_VALUES = 3
@@ -22,16 +24,16 @@ def of_model(table: TableFeaturizer) -> Iterator[str]:
     counter = table.counter_
     if counter is None:
         return
-    counts = counter._table
+    counts = counter.table_
     if counts.classes is not None:
         rows = enumerate(zip(counts.classes, counts.totals[0].tolist(), strict=False))
-        lines = [(f"Class{i:03d}", show(label), count) for i, (label, count) in rows]
+        lines = [(class_name(i), show(label), count) for i, (label, count) in rows]
         yield repr(Listing(["class", "label", "count"], lines))
     yield "\n".join(_settings(counter))
     if not obstacle_to_ranking(counts) and (counts.classes is None or len(counts.classes) > 1):
         ranking = [
             (c.name, c.gain, c.bin_share, [value.value for value in c.telling] or "")
-            for c in ranked_columns(counter._describer(), _TELLING_VALUES)
+            for c in ranked_columns(counter.count_describer(), _TELLING_VALUES)
         ]
         yield repr(Listing(["column", "gain", "share in bin", "telling values"], ranking))
 
@@ -46,7 +48,7 @@ def _settings(counter: CountFeaturizer) -> Iterator[str]:
 
 
 def of_values(table: TableFeaturizer, assignments: list[str]) -> Iterator[str]:
-    categorical = counted_columns(table.counter_) if table.counter_ else []
+    categorical = table.counter_.table_.keying.columns if table.counter_ else []
     names = list(dict.fromkeys([*table.vectorizers_, *categorical]))
     pairs = [_column_and_value(assignment, names) for assignment in assignments]
     for row in [dict(pairs)] if len(dict(pairs)) == len(pairs) else [dict([p]) for p in pairs]:
@@ -79,42 +81,40 @@ def _column_and_value(assignment: str, names: list[str]) -> tuple[str, str]:
 def _of_text(name: str, vectorizer: Any, text: str) -> str:
     if isinstance(vectorizer, HashingVectorizer):
         return f"{printable(name)}: hashed, so there are no terms to show."
-    require_content(vectorizer)
+    check_vectorizer(vectorizer)
     return f"{printable(name)} = {show(text)}\n{vectorizer.explain(text)!r}"
 
 
 def _of_categories(counter: CountFeaturizer, row: dict[str, str]) -> Iterator[str]:
     """Shows every kind of feature, whichever of them the model writes."""
-    sources, classes = counter._table.sources, counter._table.classes
-    endings, _ = layout(FEATURES, classes)
-    values = dict.fromkeys(counted_columns(counter)) | {k: v or None for k, v in row.items()}
-    features = counter.modify(features=FEATURES).transform_one(values).reshape(len(sources), -1)
-    for source, numbers in zip(sources, features.tolist(), strict=True):
+    table = counter.table_
+    kinds = np.array([feature.kind for feature in layout(FEATURES, table.classes)])
+    values = dict.fromkeys(table.keying.columns) | {k: v or None for k, v in row.items()}
+    features = counter.with_table(table).set_params(features=FEATURES).transform_one(values)
+    for source, numbers in zip(table.counts, features.reshape(-1, len(kinds)), strict=True):
         if row.keys() >= set(source):
-            named = dict(zip(endings, numbers, strict=True))
+            of_kind = {kind: numbers[kinds == kind] for kind in FEATURES}
             heading = ", ".join(f"{printable(name)} = {show(values[name])}" for name in source)
-            yield f"{heading}\n{_standing(counter, named)}\n{_by_class(named, classes)!r}"
+            yield f"{heading}\n{_standing(counter, of_kind)}\n{_by_class(counter, of_kind)!r}"
 
 
-def _standing(counter: CountFeaturizer, features: dict[str, float]) -> str:
-    rows, sketched = features["Total"], counter._table.sketch is not None
+def _standing(counter: CountFeaturizer, of_kind: dict[str, Array]) -> str:
+    rows, sketched = of_kind["total"].item(), counter.table_.sketch is not None
     seen = f"Seen in {'at most ' * sketched}{counted(rows, 'row')}" if rows else "Never seen"
-    if not features["IsBackoff"]:
+    if not of_kind["backoff"].item():
         return f"{seen}."
     if rows:
         seen += f", with a count below the threshold of {counter.garbage_bin_threshold:g}"
-    pooled = any(number for name, number in features.items() if name.endswith("Count"))
+    pooled = of_kind["counts"].any()
     return f"{seen}, so it gets {'the counts of the garbage bin' if pooled else 'the prior'}."
 
 
-def _by_class(features: dict[str, float], classes: list[Any] | None) -> Listing:
+def _by_class(counter: CountFeaturizer, of_kind: dict[str, Array]) -> Listing:
+    classes, counts = counter.table_.classes, of_kind["counts"]
     if classes is None:
-        return Listing(["count", "smoothed mean"], [(features["Count"], features["Mean"])])
-    lines = []
-    for i, label in enumerate(classes):
-        name = f"Class{i:03d}"
-        # The second of two classes has no features of its own: it mirrors the first.
-        rate = features.get(f"{name}_Rate", 1 - features["Class000_Rate"])
-        log_odds = features.get(f"{name}_LogOdds", 0 - features["Class000_LogOdds"])
-        lines.append((name, features[f"{name}_Count"], rate, log_odds, show(label)))
+        return Listing(["count", "smoothed mean"], [(counts.item(), of_kind["log_odds"].item())])
+    prior = priors_of(counter.table_.totals, counter.prior, classes)[0]
+    shares = (formula(counts, prior, counter.prior_coefficient) for formula in (rates, log_odds))
+    numbers = np.stack([counts, *shares], axis=1).tolist()
+    lines = [(class_name(i), *numbers[i], show(label)) for i, label in enumerate(classes)]
     return Listing(["class", "count", "rate", "log-odds", "label"], lines)

@@ -1,6 +1,7 @@
 """The page that `countwise report` writes. It has no scripts and fetches nothing."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from countwise.categorical.derive.summary import Column, Value, obstacle_to_rank
 from countwise.cli.console import counted, with_flags
 from countwise.cli.views.html import Html, bar, log_log_curve, number, percent, table, tag, value
 from countwise.core.listing import show
+from countwise.definitions.log_odds import class_name
 from countwise.table import TableFeaturizer
 from countwise.text import HashingVectorizer
 
@@ -55,6 +57,11 @@ _HEAD = (
 )
 
 
+def is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix.lower() in (".html", ".htm") or file.read(9).lower() == b"<!doctype"
+
+
 def page(model: TableFeaturizer, title: str) -> str:
     body = [tag("h1", "Report on ", value(title))]
     if model.counter_ is not None:
@@ -66,7 +73,7 @@ def page(model: TableFeaturizer, title: str) -> str:
 
 
 def _categories(counter: CountFeaturizer, label: str | None) -> Iterator[Html]:
-    classes, totals = counter._table.classes, counter._table.totals[0]
+    classes, totals = counter.table_.classes, counter.table_.totals[0]
     yield tag("h2", "The label", *((": ", value(label)) if label else ()))
     rows = counted(totals[-1], "row")
     if classes is None:
@@ -77,18 +84,18 @@ def _categories(counter: CountFeaturizer, label: str | None) -> Iterator[Html]:
         yield tag("p", f"{rows} were counted.")
         shares = totals[:-1] / (totals[:-1].sum() or 1)
         lines = [
-            (value(name), f"Class{i:03d}", number(f"{totals[i]:,.0f}"), bar(share))
+            (value(name), class_name(i), number(f"{totals[i]:,.0f}"), bar(share))
             for i, (name, share) in enumerate(zip(classes, shares, strict=True))
         ]
         yield table(["Class", "In names", ">Count", "=Share"], lines)
-    if obstacle := obstacle_to_ranking(counter._table):
+    if obstacle := obstacle_to_ranking(counter.table_):
         yield tag("h2", "Columns")
         yield tag("p", with_flags(obstacle))
         return
-    columns = ranked_columns(counter._describer(), _TELLING_VALUES)
+    columns = ranked_columns(counter.count_describer(), _TELLING_VALUES)
     yield from _ranking(columns)
     yield from _coverage(columns, counter.garbage_bin_threshold)
-    yield from _telling(columns, counter._table)
+    yield from _telling(columns, counter.table_)
 
 
 def _ranking(columns: list[Column]) -> Iterator[Html]:
@@ -167,7 +174,7 @@ def _text(name: str, vectorizer: Any) -> Iterator[Html]:
     if isinstance(vectorizer, HashingVectorizer):
         yield tag("p", f"Terms are hashed into {vectorizer.n_features:,} features, and not kept.")
         return
-    columns, terms = vectorizer._columns(), vectorizer._table
+    columns, terms = vectorizer.table_.columns(), vectorizer.table_.counts
     frequencies = terms.document_counts[columns.ids]
     yield tag(
         "p",

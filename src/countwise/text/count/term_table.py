@@ -1,17 +1,19 @@
 """The count table for text: how many documents hold each term, and how often it occurs."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from countwise.core.arrays import Array, inverse, with_room
+from countwise.core.guard import Step, assign
 from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
 from countwise.kernels.jit import at, kernel
 from countwise.kernels.key_merge import merge_sorted
 from countwise.kernels.key_sort import sorted_order
-from countwise.kernels.key_table import KeyTable, encode_keys
+from countwise.kernels.key_table import ABSENT, KeyTable, encode_keys
 from countwise.kernels.sparse_rows import Rows, renumber
-from countwise.text.read.terms import unpack_terms
+from countwise.text.read.terms import check_terms
 
 
 class TermTable:
@@ -23,6 +25,12 @@ class TermTable:
         self.terms = KeyTable() if terms is None else terms
         self._counts = np.zeros((len(self.terms), 2)) if counts is None else counts
         self.n_documents = n_documents
+
+    @classmethod
+    def of_rows(cls, terms: KeyTable, rows: Rows) -> "TermTable":
+        """The table of rows whose columns are these terms' ids."""
+        counts = [np.bincount(rows.columns, each, len(terms)) for each in (None, rows.counts)]
+        return cls(terms, np.stack(counts, axis=1).astype(np.float64), len(rows.bounds) - 1)
 
     @property
     def counts(self) -> Array:
@@ -65,21 +73,33 @@ class TermTable:
         _add_counts(self.reserve(), ids, other.counts, float(weight))
         self.n_documents += weight * other.n_documents
 
-    def scale(self, factor: float) -> None:
-        if factor != 1:
-            self._counts *= factor
-            self.n_documents *= factor
+    def stage(self, other: "TermTable", decay: float, weight: float, admits: bool) -> list[Step]:
+        """The steps to `decay * self + weight * other`. New terms count only if it `admits` them.
+
+        They enter at once, with counts of zero, which is the same as not being there.
+        """
+        room = len(self.terms) + admits * len(other.terms)
+        counts = self._counts = with_room(self._counts, room)
+        if decay != 1:
+            counts = with_room(decay * self.counts, room)
+        ids, added = (self.terms.add if admits else self.terms.find)(other.terms.keys), other.counts
+        if not admits:
+            ids, added = ids[ids != ABSENT], added[ids != ABSENT]
+        sums = counts.take(ids, axis=0) + weight * added
+        n_documents = decay * self.n_documents + weight * other.n_documents
+        return [
+            partial(counts.__setitem__, ids, sums),
+            assign(self, _counts=counts, n_documents=n_documents),
+        ]
 
     def subset(self, ids: Array | slice) -> "TermTable":
         terms = KeyTable.of(self.terms.keys.take(ids))
         return TermTable(terms, self.counts[ids].copy(), self.n_documents)
 
-    def encode(self, keep_order: bool) -> State:
-        """Ids depend on how threads shared the work, so unless they matter the terms are sorted."""
-        order = slice(None) if keep_order or self.terms.is_sorted else sorted_order(self.terms.keys)
+    def encode(self, ids: Array) -> State:
         return {
-            "terms": encode_keys(self.terms.keys.take(order)),
-            "counts": self.counts[order],
+            "terms": encode_keys(self.terms.keys.take(ids)),
+            "counts": self.counts.take(ids, axis=0),
             "documents": float(self.n_documents),
         }
 
@@ -88,14 +108,8 @@ class TermTable:
         terms, n_documents = KeyTable.decode(state["terms"]), float(state["documents"])
         counts = stored_counts(state, "counts", len(terms), 2)
         require(counts[:, 0].max(initial=0) <= n_documents <= MAX_COUNT, "df exceeds the documents")
+        check_terms(terms.keys)
         return cls(terms, counts, n_documents)
-
-    def check_terms(self) -> None:
-        """Raise unless every key spells a term."""
-        unpack_terms(self.terms.keys)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TermTable.decode, (self.encode(keep_order=True),)
 
 
 class Share(NamedTuple):

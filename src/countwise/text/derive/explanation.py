@@ -3,37 +3,41 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from copy import copy
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import Any
 
 from countwise.core.listing import Listing
-from countwise.definitions.tokenizer import word_pattern
+from countwise.definitions.tokenizer import WORD_PATTERNS, word_pattern
 from countwise.kernels.key_table import ABSENT
-from countwise.kernels.sparse_rows import NO_COLUMN
+from countwise.kernels.sparse_rows import NO_COLUMN, renumber
 from countwise.text.derive.matrix import Weighting
+from countwise.text.lexicon import Lexicon
+from countwise.text.read.parameters import has_own_analyzer, has_own_tokens, reading_of
 from countwise.text.read.terms import pack_terms
-from countwise.text.vectorizer import WORD_PATTERNS
-
-if TYPE_CHECKING:
-    from countwise.text.count_vectorizer import CountingVectorizer
 
 _Row = dict[str, Any]
 
 
-def explanation(vectorizer: "CountingVectorizer", document: Any) -> Listing:
-    columns, weighting, table = vectorizer._columns(), vectorizer._weighting(), vectorizer._table
+def explanation(
+    vectorizer: Any, table: Lexicon, weighting: Weighting | None, document: Any
+) -> Listing:
     counts, dropped = _analyze(vectorizer, document)
     kept: dict[int, _Row] = {}
-    term_ids = table.terms.find(pack_terms(list(counts)))
-    for (term, count), term_id in zip(counts.items(), term_ids, strict=True):
+    ids, df = table.counts.terms.find(pack_terms(list(counts))), table.counts.document_counts
+    columns, waiting = ids.copy(), cache(table.waiting)
+    renumber(columns, table.columns().column_of)
+    for (term, count), term_id, column in zip(counts.items(), ids, columns, strict=True):
         row = {"term": term, "count": count}
-        if term_id == ABSENT:
-            reason = "not in the vocabulary" if vectorizer._pruning is None else "unseen"
+        if column != NO_COLUMN:
+            kept[column] = row | {"df": df[term_id]}
+        elif term_id == ABSENT or not df[term_id]:
+            reason = "not in the vocabulary" if table.pruning is None else "unseen"
             dropped.append(row | {"dropped": reason})
-        elif columns.column_of[term_id] == NO_COLUMN:
-            dropped.append(row | {"df": table.document_counts[term_id], "dropped": "pruned"})
         else:
-            kept[columns.column_of[term_id]] = row | {"df": table.document_counts[term_id]}
+            reason = (
+                "pruned" if waiting().column_of[term_id] == NO_COLUMN else "waits for a refresh"
+            )
+            dropped.append(row | {"df": df[term_id], "dropped": reason})
 
     steps = [] if weighting is None else _weigh(kept, weighting, vectorizer.binary)
     numbers = ["df", *steps]
@@ -46,22 +50,22 @@ def explanation(vectorizer: "CountingVectorizer", document: Any) -> Listing:
     return Listing(["term", "count", *numbers, "dropped"], rows)
 
 
-def _analyze(vectorizer: "CountingVectorizer", document: Any) -> tuple[Counter[Any], list[_Row]]:
+def _analyze(vectorizer: Any, document: Any) -> tuple[Counter[Any], list[_Row]]:
     """The counts of a document's terms, and the words that never became terms."""
-    if vectorizer._reading([]).is_empty(0, document):
+    if reading_of(vectorizer, []).is_empty(0, document):
         return Counter(), []
     if vectorizer.input != "content":  # a file can be read only once
-        document, vectorizer = vectorizer.decode(document), copy(vectorizer)
+        document, vectorizer = vectorizer.decode(document), vectorizer.with_table(vectorizer.table_)
         vectorizer.input = "content"
     terms = vectorizer.build_analyzer()(document)
     return Counter(terms), list(_left_out_tokens(vectorizer, document))
 
 
-def _left_out_tokens(vectorizer: "CountingVectorizer", document: Any) -> Iterator[_Row]:
-    if vectorizer.analyzer != "word" or vectorizer._has_own_analyzer():
+def _left_out_tokens(vectorizer: Any, document: Any) -> Iterator[_Row]:
+    if vectorizer.analyzer != "word" or has_own_analyzer(vectorizer):
         return
     text = vectorizer.build_preprocessor()(vectorizer.decode(document))
-    if not vectorizer._has_own_tokenizer():
+    if not has_own_tokens(vectorizer):
         for word, count in Counter(word_pattern(1, vectorizer.whole_words).findall(text)).items():
             if len(word) < WORD_PATTERNS[vectorizer.token_pattern]:
                 yield {"term": word, "count": count, "dropped": "too short"}

@@ -1,14 +1,16 @@
 """Which terms get a column, and which column."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from hashlib import sha256
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from countwise.core.arrays import Array
+from countwise.core.messages import InPython, Message, Setting
 from countwise.core.modelfile import State
 from countwise.core.rules import BOOLEAN, NONE, integer, number
 from countwise.kernels.key_table import KeyTable
@@ -27,6 +29,27 @@ PRUNING_RULES = {
 }
 
 
+class ColumnsByTerm(dict[Any, int]):
+    """`vocabulary_`: a dict that notices when it is changed, and pickles as a plain one."""
+
+    is_edited = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def _noticing(change: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: ColumnsByTerm, /, *arguments: Any, **named: Any) -> Any:
+        self.is_edited = True
+        return change(self, *arguments, **named)
+
+    return method
+
+
+for _name in "__setitem__ __delitem__ __ior__ clear pop popitem setdefault update".split():  # noqa: SIM905
+    setattr(ColumnsByTerm, _name, _noticing(getattr(dict, _name)))
+
+
 class Vocabulary:
     """A choice of terms from a table's, in column order."""
 
@@ -34,6 +57,7 @@ class Vocabulary:
         self.terms, self.ids = terms, ids
         self.column_of = np.full(len(terms), NO_COLUMN, np.int32)
         self.column_of[ids] = np.arange(len(ids), dtype=np.int32)
+        self.spare: dict[Any, Array] = {}  # room for the IDF, which outlasts an update
 
     @classmethod
     def whole(cls, terms: KeyTable) -> "Vocabulary":
@@ -51,14 +75,28 @@ class Vocabulary:
         by_column.pop(NO_COLUMN, None)
         return by_column
 
-    @cached_property
-    def names(self) -> Array:
-        return np.fromiter(unpack_terms(self.terms.keys.take(self.ids)), object, len(self))
+    @property
+    def keys(self) -> Spans:
+        return self.terms.keys.take(self.ids)
 
     @cached_property
-    def mapping(self) -> dict[Any, int]:
+    def names(self) -> Array:
+        return np.fromiter(unpack_terms(self.keys), object, len(self))
+
+    @cached_property
+    def mapping(self) -> ColumnsByTerm:
         """Built on first use: with n-grams, this dict takes longer than the whole fit."""
-        return dict(zip(self.names.tolist(), range(len(self)), strict=True))
+        return ColumnsByTerm(zip(self.names.tolist(), range(len(self)), strict=True))
+
+    @property
+    def is_edited(self) -> bool:
+        return "mapping" in vars(self) and self.mapping.is_edited
+
+    @cached_property
+    def digest(self) -> str:
+        """A short text that tells lists of terms apart."""
+        data, offsets = self.keys.pack()
+        return f"{len(self):,} terms, {sha256(offsets.tobytes() + data.tobytes()).hexdigest()[:16]}"
 
 
 class Finder(Worker):
@@ -125,22 +163,11 @@ class Pruning(NamedTuple):
 
     def select(self, table: TermTable, n_threads: int) -> Vocabulary:
         """The terms within the limits, in alphabetical order."""
-        if not len(table.terms):
-            raise ValueError(
-                "empty vocabulary: the documents hold no terms, or only stop words. By default a "
-                r"word needs at least two characters; token_pattern=r'(?u)\b\w+\b' takes one."
-            )
         low, high = self._document_limits(table.n_documents)
         df = table.document_counts
         ids = np.flatnonzero((df > 0) & (df >= low) & (df <= high))
         if not len(ids):
-            limits = f"min_df={self.min_df} and max_df={self.max_df}"
-            cause = "max_df corresponds to < documents than min_df. " if high < low else ""
-            raise ValueError(
-                f"{cause}After pruning, no terms remain: none of {len(df):,} terms in "
-                f"{table.n_documents:g} documents meets {limits}. Widen them, or count shards "
-                "with partial_fit and merge those."
-            )
+            return Vocabulary(table.terms, ids)
         frequency = df if self.binary else table.occurrences
         most = len(ids) if self.max_features is None else self.max_features
         if most < len(ids):  # sort only the terms that have a chance
@@ -149,6 +176,34 @@ class Pruning(NamedTuple):
         if most < len(ids):
             ids = ids[np.sort(np.argsort(-frequency[ids], kind="stable")[:most])]
         return Vocabulary(table.terms, ids)
+
+    def why_empty(self, table: TermTable, ngram_range: tuple[int, int]) -> Message:
+        if not len(table.terms) and ngram_range[0] > 1:
+            return Message(
+                "empty vocabulary: no document is long enough for ",
+                Setting("ngram_range", ngram_range),
+                ", or the documents hold only stop words.",
+            )
+        if not len(table.terms):
+            return Message(
+                "empty vocabulary: the documents hold no terms, or only stop words. By default a "
+                "word needs at least two characters; ",
+                InPython(r"token_pattern=r'(?u)\b\w+\b' or "),
+                Setting("analyzer", "char_wb"),
+                " takes one.",
+            )
+        low, high = self._document_limits(table.n_documents)
+        return Message(
+            InPython("max_df corresponds to < documents than min_df. " * (high < low)),
+            f"After pruning, no terms remain: none of {len(table.terms):,} terms in "
+            f"{table.n_documents:g} documents meets ",
+            Setting("min_df", self.min_df),
+            " and ",
+            Setting("max_df", self.max_df),
+            ". Widen them",
+            InPython(", or count shards with partial_fit and merge those"),
+            ".",
+        )
 
     def _document_limits(self, n_documents: float) -> tuple[float, float]:
         low, high = (

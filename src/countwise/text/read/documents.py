@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from countwise.columns.frames import Frame, as_arrow, is_missing, is_text
+from countwise.columns.frames import Frame, as_arrow, is_text
 from countwise.core.arrays import Array, offsets_of
 from countwise.core.names import listing
+from countwise.definitions.keys import is_missing
 from countwise.kernels.python_strings import Texts
 from countwise.kernels.strings import Spans
 from countwise.text.read.tokenizer import Groups

@@ -11,11 +11,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
+from countwise.definitions.keys import to_utf8
 from countwise.definitions.tokenizer import ACCENT_STRIPPERS, is_mark, is_word_char
 from countwise.kernels.intrinsics import bytes_above, store_narrowed, store_word
 from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.python_strings import ASCII, Texts, copy_ascii, widen
-from countwise.kernels.strings import PADDING, Spans, copy_span, to_utf8
+from countwise.kernels.strings import PADDING, Spans, copy_span
 from countwise.text.read.code_points import LAST_ASCII
 from countwise.text.read.composing import may_compose
 

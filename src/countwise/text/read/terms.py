@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from countwise.core.arrays import Array
+from countwise.definitions.keys import from_utf8, to_utf8
 from countwise.kernels.key_sort import sorted_order
 from countwise.kernels.key_table import KeyTable
-from countwise.kernels.strings import Spans, from_utf8, to_utf8
+from countwise.kernels.strings import Spans
 
 _LITERAL = b"\xff"
 
@@ -51,6 +52,14 @@ def unpack_terms(keys: Spans) -> list[Any]:
             ast.literal_eval(key[1:].decode()) if key.startswith(_LITERAL) else from_utf8(key)
             for key in keys.to_bytes()
         ]
+
+
+def check_terms(keys: Spans) -> None:
+    """Raise unless every key spells a term."""
+    try:
+        keys.to_arrow().cast(pa.large_string())
+    except pa.ArrowInvalid:
+        unpack_terms(keys)
 
 
 def alphabetical(terms: KeyTable, ids: Array, n_threads: int) -> Array:

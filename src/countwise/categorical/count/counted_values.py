@@ -1,0 +1,94 @@
+"""Which values of each column a count table knows, for those that arrive in another spelling."""
+
+import threading
+from collections.abc import Collection, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from countwise.categorical.count.counts import Counts
+from countwise.categorical.count.index import ExactIndex
+from countwise.columns.sources import Source
+from countwise.columns.spellings import CountedValues, GrowingShapes
+from countwise.core.arrays import Array
+from countwise.definitions.keys import SEPARATOR
+from countwise.definitions.spellings import other_keys
+from countwise.kernels.key_table import ABSENT, KeyTable
+from countwise.kernels.strings import Spans
+
+
+def counted_values(
+    columns: list[str], counts: Mapping[Source, Counts], shapes: Mapping[str, set[str]]
+) -> dict[str, CountedValues]:
+    """`shapes` are those that a sketch has noted."""
+    holders = {name: source for source in counts for name in source}
+    values: dict[str, CountedValues] = {}
+    for name in columns:
+        if (name,) in counts:
+            values[name] = _OfColumn(name, counts[name,], shapes.get(name))
+        elif isinstance(index := counts[holders[name]].index, ExactIndex):
+            values[name] = _OfCross(name, index, holders[name].index(name))
+        else:
+            values[name] = _OfSketchedCross(name, shapes[name])
+    return values
+
+
+class _OfColumn(CountedValues):
+    def __init__(self, name: str, counts: Counts, noted: set[str] | None) -> None:
+        super().__init__(name)
+        self._counts, self._noted, self._shapes = counts, noted, GrowingShapes()
+
+    def shapes(self) -> Collection[str]:
+        index = self._counts.index
+        return self._shapes.of(index.table) if isinstance(index, ExactIndex) else self._noted or ()
+
+    def has(self, keys: Spans) -> Array:
+        return self._counts.has(keys)
+
+
+class _OfCross(CountedValues):
+    """A column that is counted in crosses only. Its values are picked out of a cross's keys."""
+
+    def __init__(self, name: str, cross: ExactIndex, place: int) -> None:
+        super().__init__(name)
+        self._cross, self._place, self._shapes = cross, place, GrowingShapes()
+        self._values, self._n_seen, self._looking = KeyTable(), 0, threading.Lock()
+
+    def shapes(self) -> Collection[str]:
+        return self._shapes.of(self._up_to_date())
+
+    def has(self, keys: Spans) -> Array:
+        return self._up_to_date().find(keys) != ABSENT
+
+    def _up_to_date(self) -> KeyTable:
+        with self._looking:
+            if self._n_seen < len(self._cross):
+                new = self._cross.table.keys.take(slice(self._n_seen, None)).to_arrow()
+                members = pc.list_element(pc.split_pattern(new, SEPARATOR), self._place)
+                self._values.add(Spans.from_arrow(members))
+                self._n_seen = len(self._cross)
+        return self._values
+
+
+class _OfSketchedCross(CountedValues):
+    """Of a column that is only in the crosses of a sketch, nothing is known but its shapes."""
+
+    def __init__(self, name: str, noted: set[str]) -> None:
+        super().__init__(name)
+        self._noted = noted
+
+    def shapes(self) -> Collection[str]:
+        return self._noted
+
+    def has(self, keys: Spans) -> Array:
+        return np.zeros(keys.size, bool)
+
+    def key_for(self, value: Any, own: bytes) -> bytes:
+        if isinstance(value, Real) and not float(value) % 1 > 0 and other_keys(value, self._noted):
+            raise ValueError(
+                f"The column {self._name!r} was counted with text such as 007 or N/A, and a sketch "
+                f"of its crosses cannot tell how {value} was spelled. Pass the column as text."
+            )
+        return own

@@ -1,0 +1,120 @@
+"""Features for training rows, none of which may see its own label.
+
+Rows are counted into one layer for each fold, and described from the layers that their fold may
+see. Rows in memory can be dealt into stratified folds, follow a splitter, or be put in time order.
+For rows in batches a fold is a hash of an id, so that both passes agree on it.
+"""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from countwise.categorical.count.count_table import CountTable
+from countwise.categorical.derive.describer import CountDescriber, Recipe, Training
+from countwise.categorical.derive.log_odds import NO_NOISE
+from countwise.categorical.plan import CountPlan
+from countwise.categorical.read import folds
+from countwise.columns.labels import Labelling, Target, read_weights
+from countwise.columns.sources import Rows
+from countwise.core.arrays import Array
+from countwise.kernels.hashing import mixed
+from countwise.protocol import Batch
+
+_NOISE_SALT = -1  # keeps a row's noise independent of its fold
+
+
+class InMemory(NamedTuple):
+    """All training rows at once. Each method gives their table and their features."""
+
+    plan: CountPlan
+    recipe: Recipe
+    rows: Rows
+    target: Target
+
+    def as_asked(self, cv: Any, batch: Batch, groups: Any, times: Any) -> tuple[CountTable, Array]:
+        if times is None and not isinstance(cv, str):
+            return self.unguarded() if cv is None else self.in_folds(self._folds(cv, batch, groups))
+        if not isinstance(cv, Integral | str):
+            raise ValueError(
+                f"With times, a row sees earlier rows only, which cv={cv!r:.40} would undo. "
+                "Leave out one of the two."
+            )
+        if groups is not None:
+            raise ValueError("Rows in time order have no folds for groups. Pass times or groups.")
+        return self.in_order(folds.timeline(times, self.rows.size))
+
+    def unguarded(self) -> tuple[CountTable, Array]:
+        table, size = self._counted(), self.rows.size
+        as_new = Training(np.zeros(size, np.int32), np.zeros(size, bool), self._noise())
+        return table, CountDescriber(table, self.recipe).describe(self.rows, as_new)
+
+    def in_order(self, timeline: folds.Timeline) -> tuple[CountTable, Array]:
+        table, outcomes = self._counted(), self.target.outcomes
+        describer = CountDescriber(table, self.recipe)
+        return table, describer.describe_in_order(self.rows, outcomes, timeline, self._noise())
+
+    def in_folds(self, dealt: folds.Folds) -> tuple[CountTable, Array]:
+        if dealt.teachers is None:  # one layer for each fold, which sees all the others
+            visible, whole = ~np.eye(dealt.n_folds, dtype=bool), np.ones(dealt.n_folds, bool)
+            layers = [dealt.of_row]
+        else:  # one layer for what each fold sees, and a last one for all rows
+            *views, whole = np.eye(dealt.n_folds + 1, dtype=bool)
+            visible = np.array(views)
+            masks = [*dealt.teachers, np.ones(self.rows.size, bool)]
+            layers = [np.where(mask, i, -1).astype(np.int32) for i, mask in enumerate(masks)]
+        table = self._counted(len(whole), layers)
+        training = Training(dealt.of_row, self.target.outcomes.weights > 0, self._noise())
+        features = CountDescriber(table, self.recipe, visible, whole).describe(self.rows, training)
+        return table.collapsed(whole, self.rows.n_threads), features
+
+    def _folds(self, cv: Any, batch: Batch, groups: Any) -> folds.Folds:
+        slots, seed = self.target.outcomes.slots, self.plan.seed
+        if not isinstance(cv, Integral):
+            X = slots if isinstance(batch.X, Mapping) else batch.X  # a splitter would count keys
+            splits = cv.split(X, batch.y, groups) if hasattr(cv, "split") else cv
+            return folds.listed_folds(splits, len(slots), groups)
+        if groups is not None:
+            return folds.group_folds(groups, len(slots), int(cv), seed)
+        return folds.stratified_folds(slots, int(cv), seed)
+
+    def _counted(self, n_layers: int = 1, layers: list[Array] | None = None) -> CountTable:
+        table = self.plan.new_table(self.target.classes, n_layers)
+        table.count(self.rows, self.target.outcomes, layers)
+        return table
+
+    def _noise(self) -> Array:
+        return _noise(self.recipe, np.arange(self.rows.size), self.plan.seed)
+
+
+class InBatches:
+    """Describes the rows that a plan for training has counted, a batch at a time."""
+
+    def __init__(self, table: CountTable, recipe: Recipe) -> None:
+        self._n_folds, self._seed, self._recipe = len(table.totals), table.seed, recipe
+        visible = np.eye(self._n_folds, dtype=bool) != (self._n_folds > 1)
+        self._describer = CountDescriber(table, recipe, visible, np.ones(self._n_folds, bool))
+
+    def describe(self, batch: Batch) -> Array:
+        rows = self._describer.table.keying.rows(batch.X, batch.n_threads)
+        training = Training(
+            folds.hashed_folds(np.asarray(batch.fold_ids), self._n_folds, self._seed),
+            (read_weights(batch.weights, rows.size) > 0) & (self._n_folds > 1),
+            _noise(self._recipe, np.asarray(batch.row_ids), self._seed),
+        )
+        return self._describer.describe(rows, training)
+
+
+def describe_in_order(table: CountTable, recipe: Recipe, batch: Batch) -> Array:
+    """The features of all the rows that a plan in time order has counted."""
+    rows = table.keying.rows(batch.X, batch.n_threads)
+    labelling = Labelling("numeric" if table.classes is None else "classes", table.classes)
+    outcomes = labelling.read(batch.y, batch.weights, rows.size).outcomes
+    timeline = folds.timeline(batch.times, rows.size)
+    noise = _noise(recipe, np.arange(rows.size), table.seed)
+    return CountDescriber(table, recipe).describe_in_order(rows, outcomes, timeline, noise)
+
+
+def _noise(recipe: Recipe, row_ids: Array, seed: int) -> Array:
+    return mixed(mixed(row_ids, _NOISE_SALT), seed) if recipe.noise_scale else NO_NOISE

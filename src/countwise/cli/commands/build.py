@@ -1,0 +1,46 @@
+from countwise.cli.flags import (
+    Columns,
+    CountAgain,
+    CountFlags,
+    Data,
+    FormulaFlags,
+    NewModel,
+    ReadFlags,
+    TextFlags,
+)
+
+
+def build(
+    data: Data,
+    output: NewModel,
+    columns: Columns,
+    *,
+    count_again: CountAgain = False,
+    text_flags: TextFlags,
+    counts: CountFlags,
+    formula: FormulaFlags,
+    reading: ReadFlags,
+) -> None:
+    """Count data files and save the model.
+
+    \b
+    Examples:
+      countwise build train.csv --text note --categorical shop --label fraud -o model.cw
+      countwise build 'logs/*.parquet' --categorical ip --categorical site --cross ip,site \\
+          --label click --table sketch -o model.cw
+    """
+    from countwise import passes
+    from countwise.cli.destination import check_model_destination, writing_model
+    from countwise.cli.inputs import FirstRows, open_files
+    from countwise.cli.label_numbers import remember_labels
+    from countwise.cli.models import save
+    from countwise.cli.settings import new_model
+
+    files = open_files(data, reading)
+    model = new_model(files, columns, text_flags, counts, formula)
+    check_model_destination(output, files.paths)
+    with writing_model(output):
+        rows = FirstRows(files, model.label, model.weight, skips_repeats=not count_again)
+        model = passes.fit(model, rows)
+        remember_labels(model, rows.files, model.label)
+        save(model, model, output)

@@ -1,0 +1,32 @@
+import sys
+from typing import Annotated
+
+from typer import Argument
+
+from countwise.cli.flags import (
+    Model,
+)
+
+
+def explain(
+    model: Model,
+    values: Annotated[
+        list[str] | None,
+        Argument(metavar="[COLUMN=VALUE]...", help="Values to work through."),
+    ] = None,
+) -> None:
+    """Show what a model holds, or how it treats some values.
+
+    \b
+    Examples:
+      countwise explain model.cw
+      countwise explain model.cw shop=north-7 'note=card reported lost'
+    """
+    from countwise import load
+    from countwise.cli.models import as_table
+    from countwise.cli.views.explanation import of_model, of_values
+
+    table = as_table(load(model))
+    sections = of_values(table, values) if values else of_model(table)
+    encoding = sys.stdout.encoding
+    print("\n\n".join(sections).encode(encoding, "backslashreplace").decode(encoding), flush=True)

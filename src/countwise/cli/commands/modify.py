@@ -1,0 +1,34 @@
+from countwise.cli.console import Misuse
+from countwise.cli.flags import (
+    FormulaFlags,
+    Model,
+    OtherModel,
+)
+
+
+def modify(model: Model, *, output: OtherModel = None, formula: FormulaFlags) -> None:
+    """Change how counts become features, with no recount.
+
+    \b
+    Examples:
+      countwise modify model.cw --prior-coefficient 20 --garbage-bin-threshold 5
+      countwise modify model.cw --features log_odds,total -o lean.cw
+    """
+    from sklearn.base import clone
+
+    from countwise import TableFeaturizer, load
+    from countwise.cli.destination import writing_model
+    from countwise.cli.models import as_table, counter_of, save
+    from countwise.cli.settings import formula_params
+
+    params = formula_params(formula)
+    if not params:
+        raise Misuse("Name a setting to change, such as --prior-coefficient.")
+    with writing_model(output or model, model):
+        saved = load(model)
+        counter = counter_of(saved, "modify").modify(**params)
+        if isinstance(saved, TableFeaturizer):
+            saved.counter_, saved.counter = counter, clone(counter)
+        else:
+            saved = counter
+        save(saved, as_table(saved), output or model)

@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+from countwise.cli.console import say
+from countwise.cli.flags import (
+    Model,
+    output_flag,
+)
+
+
+def report(
+    model: Model,
+    output: Annotated[Path, output_flag("The HTML file to write.")],
+) -> None:
+    """Write one self-contained web page about a model.
+
+    \b
+    Example:
+      countwise report model.cw -o report.html
+    """
+    from countwise import load
+    from countwise.cli.destination import check_destination, keep_unless
+    from countwise.cli.models import as_table
+    from countwise.cli.views.report import is_page, page
+    from countwise.core.atomic import replacing
+
+    check_destination(output, [model])
+    keep_unless(is_page, output, "a web page")
+    html = page(as_table(load(model)), model.name)
+    with replacing(output) as file:
+        file.write(html.encode())
+    say(f"Wrote {output}")

@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from countwise.cli.flags import (
+    Data,
+    Model,
+    OutputFlags,
+    ReadFlags,
+    TextOfVectorizer,
+    output_flag,
+)
+
+
+def transform(
+    model: Model,
+    data: Data,
+    *,
+    output: Annotated[
+        Path, output_flag("A .npz, .parquet, .csv or .svm file. Default: CSV on stdout.")
+    ] = Path("-"),
+    allow_counted: Annotated[
+        bool, Option("--allow-counted", help="Describe a file that the model has counted.")
+    ] = False,
+    classes: Annotated[
+        list[str] | None,
+        Option("--class", metavar="LABEL", help="For svmlight: each class, in order."),
+    ] = None,
+    writing: OutputFlags,
+    text: TextOfVectorizer = None,
+    reading: ReadFlags,
+) -> None:
+    """Write features for new rows.
+
+    Rows that the model has counted would see their own labels, so their files are refused.
+
+    \b
+    Examples:
+      countwise transform model.cw new.csv -o new.npz
+      countwise transform model.cw 'new/*.csv' --id order_id -o new.parquet
+    """
+    from countwise import load
+    from countwise.cli.inputs import FileRows, has_column, open_files
+    from countwise.cli.models import for_files
+    from countwise.cli.outputs import Output
+
+    table = for_files(load(model), text)
+    files = open_files(data, reading, table.file_settings_)
+    destination = Output(output, writing, files, table, model)
+    rows, describer, counted = FileRows(files), table.describer(), table.table_.batches
+    if counted and describer.holds_labels and not allow_counted:
+        for path, fingerprint in rows.fingerprints(describer.reads).items():
+            if fingerprint in counted:
+                raise ValueError(
+                    f"The model has already counted {path}, so these rows would see their own "
+                    "labels. For training rows use featurize. To go ahead, pass --allow-counted."
+                )
+    label = table.label if table.label and has_column(files, table.label) else None
+    destination.write(table, describer, rows, label, classes)

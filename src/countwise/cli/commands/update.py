@@ -1,0 +1,78 @@
+from typing import Annotated
+
+from typer import Option
+
+from countwise.cli.console import Misuse, say
+from countwise.cli.flags import (
+    CountAgain,
+    Model,
+    OptionalData,
+    OtherModel,
+    ReadFlags,
+    Refresh,
+    TextOfVectorizer,
+    factor_flag,
+)
+
+
+def update(
+    model: Model,
+    data: OptionalData = None,
+    *,
+    decay: Annotated[float, factor_flag("Multiply the old counts by this first.")] = 1.0,
+    refresh: Refresh = False,
+    count_again: CountAgain = False,
+    output: OtherModel = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The label, if these files call it otherwise.")
+    ] = None,
+    text: TextOfVectorizer = None,
+    reading: ReadFlags,
+) -> None:
+    """Add new rows to a model. Its feature columns stay as they are.
+
+    A file that it has counted is skipped, so a retry is safe. After an error it is as it was.
+
+    \b
+    Examples:
+      countwise update model.cw today.csv
+      countwise update model.cw today.csv --decay 0.95 -o tomorrow.cw
+      countwise update model.cw --refresh -o retrain.cw
+    """
+    from countwise import load
+    from countwise.cli.destination import check_destination, writing_model
+    from countwise.cli.inputs import FileRows, has_column, open_files
+    from countwise.cli.label_numbers import remember_labels
+    from countwise.cli.models import as_table, for_files, save
+    from countwise.estimator import check_factors
+    from countwise.protocol import Hold
+
+    if not (data or refresh):
+        raise Misuse("Name the DATA to add, or pass --refresh.")
+    check_factors(decay=decay)
+    output = output or model
+    with writing_model(output, model):
+        saved = load(model)
+        table = for_files(saved, text) if data else as_table(saved)
+        if data:
+            files = open_files(data, reading, table.file_settings_)
+            check_destination(output, files.paths)
+            label = table.label if label is None else files.real_names([label])[0]
+            rows = FileRows(files, label, table.weight, skips_repeats=not count_again)
+            rows.counted, plan = table.table_.batches, table.update_plan(rows)
+            if plan.reads.target and label is None:
+                raise Misuse("This model does not know its label column. Name it with --label.")
+            added = rows.count(plan)
+            if rows.n_skipped and not rows.n_rows:  # a retry
+                decay = 1.0
+                if output == model and not refresh:
+                    say(f"Nothing is new, so {model} is unchanged.")
+                    return
+            elif label is not None and has_column(files, label):
+                table.label = table.label or label
+                remember_labels(table, rows.files, label)
+        else:
+            added = table.update_plan().empty()
+        table.table_.hold_columns(Hold.SERVED)  # whoever updates a model is using it
+        table.add_table(added, decay, refresh)
+        save(saved, table, output)

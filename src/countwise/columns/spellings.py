@@ -1,0 +1,179 @@
+"""Finding the counted value for one that lost its spelling. See `definitions/spellings.py`."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from countwise.columns.codes import Encoded
+from countwise.columns.frames import kind_of, values_at
+from countwise.core.arrays import Array
+from countwise.core.names import listing
+from countwise.definitions.keys import MISSING, value_of
+from countwise.definitions.spellings import (
+    MISSING_WORDS,
+    NARROW,
+    NUMBER,
+    PRECISE,
+    TIME,
+    WIDENED,
+    other_keys,
+)
+from countwise.kernels.key_table import KeyTable
+from countwise.kernels.strings import Spans
+
+_ODD_NUMBER = r"^\+|^-?(0[0-9]|\.|0\.0000)|[eE]|\.([0-9]*0)?$"  # not as Python would print it
+_PLAIN_FRACTION = r"^-?[0-9]+\.[0-9]+(e-[0-9]+)?$"
+_LONGEST_NUMBER, _LONGEST_NARROW, _LONGEST_WORD = 40, 10, max(map(len, MISSING_WORDS))
+_STARTS_NUMBER, _STARTS_WORD = np.zeros((2, 256), bool)
+_STARTS_NUMBER[list(b"0123456789+-.")] = True
+_STARTS_WORD[[ord(word[0]) for word in MISSING_WORDS if word]] = True
+
+
+class CountedValues(ABC):
+    """What a table has counted of one column."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @abstractmethod
+    def shapes(self) -> Collection[str]: ...
+
+    @abstractmethod
+    def has(self, keys: Spans) -> Array:
+        """Whether each key has any counts."""
+
+    def key_for(self, value: Any, own: bytes) -> bytes:
+        """Its own key if that is counted, or else the one counted key that it can have been."""
+        shapes = self.shapes()
+        if not shapes and type(value) in (int, float):
+            return own
+        others = other_keys(value, shapes)
+        is_rounded = isinstance(value, np.float32) and value % 1 > 0 and PRECISE in shapes
+        if not (others or is_rounded):
+            return own
+        is_counted, *are_counted = self.has(Spans.from_bytes([own, *others]))
+        found = [key for key, counted in zip(others, are_counted, strict=True) if counted]
+        if is_counted or not (found or is_rounded):
+            return own
+        if len(found) == 1:
+            return found[0]
+        if not found:
+            raise ValueError(
+                f"The column {self._name!r} was counted with more digits than float32 holds, so "
+                f"{value} cannot be matched. Pass it as float64 or as text."
+            )
+        raise ValueError(
+            f"In the column {self._name!r}, {value} could be any of the counted values "
+            f"{listing([value_of(key) for key in found], 5)}. Pass the column as text, as "
+            "pandas.read_csv(..., dtype=str, keep_default_na=False) reads it."
+        )
+
+    def respelled(self, column: Any, encoded: Encoded) -> Encoded:
+        """`encoded`, with the key of `key_for` in each row."""
+        codes, keys = encoded
+        doubtful = self._doubtful(column, keys)
+        if len(doubtful):
+            doubtful = doubtful[~self.has(keys.take(doubtful))]
+        if not len(doubtful):
+            return encoded
+        rows = np.flatnonzero(np.isin(codes, doubtful, kind="table"))
+        if kind_of(column) == "objects":  # None and NaN share a key, so every row is looked at
+            examples, example_of = rows, np.arange(len(rows))
+        else:
+            _, first, example_of = np.unique(codes[rows], return_index=True, return_inverse=True)
+            examples = rows[first]
+        own, key_for = keys.take(codes[examples]).to_bytes(), lru_cache(typed=True)(self.key_for)
+        found = list(map(key_for, values_at(column, examples), own))
+        if found == own:
+            return encoded
+        table, codes = KeyTable.of(keys), codes.copy()
+        codes[rows] = table.add(Spans.from_bytes(found))[example_of]
+        return Encoded(codes, table.keys)
+
+    def _doubtful(self, column: Any, keys: Spans) -> Array:
+        """The keys that are worth a closer look. Most columns have none."""
+        kind, first = kind_of(column), keys.data[keys.starts]
+        doubtful = (first == MISSING[0]) | _look_like_dates(keys) | (kind == "periods")
+        if kind != "text" and (numbers := _STARTS_NUMBER[first]).any():
+            shapes = set(self.shapes()) - MISSING_WORDS
+            if shapes - {NARROW, WIDENED, PRECISE} or (shapes and kind != "typed"):
+                doubtful |= numbers
+            elif NARROW in shapes:
+                doubtful |= keys.ends - keys.starts > _LONGEST_NARROW
+        return np.flatnonzero(doubtful)
+
+
+class GrowingShapes:
+    """The shapes of keys that are only ever added to. Each key is looked at once, when asked."""
+
+    def __init__(self) -> None:
+        self._shapes: frozenset[str] = frozenset()
+        self._n_seen, self._looking = 0, threading.Lock()
+
+    def of(self, table: KeyTable) -> frozenset[str]:
+        if self._n_seen < len(table):
+            with self._looking:
+                self._shapes |= shapes_of(table.keys.take(slice(self._n_seen, None)))
+                self._n_seen = len(table)
+        return self._shapes
+
+
+def shapes_of(keys: Spans) -> set[str]:
+    """
+    >>> sorted(shapes_of(Spans.from_bytes([b"00501", b"7", b"-1.50", b"N/A", b"shop"])))
+    ['0.00', '00000', 'N/A', 'narrow']
+    """
+    first, lengths = keys.data[keys.starts], keys.ends - keys.starts
+    short = (lengths == 0) | _STARTS_WORD[first] & (lengths <= _LONGEST_WORD)
+    words = pa.array([word.encode() for word in MISSING_WORDS], pa.large_binary())
+    shapes = _texts(words.filter(pc.is_in(words, _picked(keys, short))))
+    numbers = _picked(keys, _STARTS_NUMBER[first] & (lengths <= _LONGEST_NUMBER))
+    numbers = numbers.filter(pc.match_substring_regex(numbers, r"^0[0-9]|^-0[0-9]|[.+eE]"))
+    odd = _matching(_matching(_matching(numbers, f"^{NUMBER}$"), _ODD_NUMBER), r"^[+-]?\.?[0-9]")
+    shapes |= {mask.lstrip("-") for mask in _texts(_masked(odd).unique())}
+    times = pc.extract_regex(
+        _matching(_picked(keys, _look_like_dates(keys)), f"^{TIME}$"),
+        "^(?P<clock>.{16}[0-9:.]*)(?P<zone>.*)$",
+    )
+    nothing = pa.scalar(b"", pa.large_binary())
+    masks = pc.binary_join_element_wise(_masked(times.field(0)), times.field(1), nothing)
+    return shapes | _texts(masks.unique()) | _fraction_shapes(_matching(numbers, _PLAIN_FRACTION))
+
+
+def _fraction_shapes(fractions: pa.Array) -> set[str]:
+    wide = fractions.cast(pa.large_string()).cast(pa.float64())
+    narrow = wide.cast(pa.float32())
+    printed = pc.equal(narrow.cast(pa.string()).cast(pa.float64()), wide)
+    held = pc.equal(narrow.cast(pa.float64()), wide)
+    kinds = {
+        NARROW: printed,
+        WIDENED: pc.and_not(held, printed),
+        PRECISE: pc.invert(pc.or_(held, printed)),
+    }
+    return {shape for shape, among in kinds.items() if among.true_count}
+
+
+def _look_like_dates(keys: Spans) -> Array:
+    return (keys.data[keys.starts + 4] == ord("-")) & (keys.data[keys.starts + 7] == ord("-"))
+
+
+def _picked(keys: Spans, mask: Array) -> pa.Array:
+    return keys.take(np.flatnonzero(mask)).to_arrow()
+
+
+def _matching(texts: pa.Array, pattern: str) -> pa.Array:
+    return texts.filter(pc.match_substring_regex(texts, pattern))
+
+
+def _masked(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, "[1-9]", "0")
+
+
+def _texts(binary: pa.Array) -> set[str]:
+    return {text.decode() for text in binary.to_pylist()}

@@ -1,0 +1,50 @@
+"""Error messages that name parameters, so that the commands can name their flags instead."""
+
+from typing import Any, NamedTuple
+
+from typing_extensions import Self
+
+
+class Setting(NamedTuple):
+    """A parameter and its value. `...` stands for a value that the reader fills in."""
+
+    name: str
+    value: Any = ...
+
+    def __str__(self) -> str:
+        if isinstance(self.value, str):
+            return f'{self.name}="{self.value}"'
+        return f"{self.name}={'...' if self.value is ... else repr(self.value)}"
+
+
+class Parameter(NamedTuple):
+    """A parameter as the subject of a sentence."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"The {self.name!r} parameter"
+
+
+class InPython(str):
+    """Words that help only a reader who writes Python."""
+
+
+class Message(str):
+    """A text that remembers its parts.
+
+    >>> Message("Pass ", Setting("table", "exact"), ".")
+    'Pass table="exact".'
+    """
+
+    parts: tuple[Any, ...]
+
+    def __new__(cls, *parts: Any) -> Self:
+        message = super().__new__(cls, "".join(map(str, parts)))
+        message.parts = parts
+        return message
+
+
+def message_of(error: BaseException) -> str:
+    """`str(error)`, with its parts if it has any."""
+    return error.args[0] if error.args and isinstance(error.args[0], Message) else str(error)

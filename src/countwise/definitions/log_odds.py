@@ -1,0 +1,115 @@
+"""The features of a category: their names, the prior, and the formulas.
+
+A value has the class counts n, which sum to N. The prior gives the classes the shares p, and is
+worth c rows. `categorical/derive/log_odds.py` is the compiled twin of the formulas.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from countwise.core.arrays import Array
+from countwise.core.messages import Message, Setting
+from countwise.definitions.classes import positions
+
+FEATURES = ("counts", "log_odds", "backoff", "total", "rate")  # in the order of their columns
+
+_UNSEEN_CLASS = 0.5  # the rows that the empirical prior credits to a class without any
+_SMALLEST_SHARE = 1e-15  # keeps 1 - p from rounding to zero
+
+
+def rates(n: Array, p: Array, c: float) -> Array:
+    """
+    >>> rates(np.array([2, 1]), np.array([0.5, 0.5]), 1)
+    array([0.625, 0.375])
+    """
+    return (n + c * p) / (n.sum(axis=-1, keepdims=True) + c)
+
+
+def log_odds(n: Array, p: Array, c: float) -> Array:
+    """`ln(rate / (1 - rate))`.
+
+    >>> log_odds(np.array([2, 1]), np.array([0.5, 0.5]), 1).round(3)
+    array([ 0.511, -0.511])
+    """
+    return np.log((n + c * p) / (n.sum(axis=-1, keepdims=True) - n + c * (1 - p)))
+
+
+def smoothed_mean(weight: Any, total: Any, overall_mean: Any, c: float) -> Any:
+    """What stands in for both with a numeric target."""
+    return (total + c * overall_mean) / (weight + c)
+
+
+class Feature(NamedTuple):
+    """One output column of a column or cross."""
+
+    kind: str  # one of FEATURES
+    ending: str  # of its name
+
+
+def layout(features: Sequence[str], classes: list[Any] | None) -> list[Feature]:
+    """The output columns of each column or cross.
+
+    >>> [feature.ending for feature in layout(["total", "log_odds"], ["no", "yes"])]
+    ['Class000_LogOdds', 'Total']
+    """
+    if classes is None:
+        features = ["log_odds" if kind == "rate" else kind for kind in features]
+        endings = {"counts": ["Count"], "log_odds": ["Mean"]}
+    else:
+        each = [class_name(i) for i in range(len(classes))]
+        free = each[:1] if len(each) == 2 else each  # the second of two classes adds nothing
+        endings = {
+            "counts": [f"{name}_Count" for name in each],
+            "log_odds": [f"{name}_LogOdds" for name in free],
+            "rate": [f"{name}_Rate" for name in free],
+        }
+    endings |= {"backoff": ["IsBackoff"], "total": ["Total"]}
+    return [Feature(kind, end) for kind in FEATURES if kind in features for end in endings[kind]]
+
+
+def class_name(position: int) -> str:
+    return f"Class{position:03d}"
+
+
+def priors_of(totals: Array, prior: Any, classes: list[Any] | None) -> Array:
+    """The prior for each row of `totals`, which holds the statistics of one view."""
+    if classes is None:
+        if not isinstance(prior, str) or prior != "empirical":
+            raise ValueError(
+                Message(
+                    "A numeric target is smoothed towards its mean: use ",
+                    Setting("prior", "empirical"),
+                    ".",
+                )
+            )
+        weights, sums = totals[:, :1], totals[:, 1:2]
+        return np.divide(sums, weights, out=np.zeros(sums.shape), where=weights > 0)
+    counts = totals[:, :-1]
+    if not isinstance(prior, str):
+        shares = np.tile(_given_shares(prior, classes), (len(totals), 1))
+    elif prior == "uniform":
+        shares = np.ones(counts.shape)
+    else:
+        shares = np.where(counts > 0, counts, _UNSEEN_CLASS)
+    return np.clip(shares / shares.sum(axis=1, keepdims=True), _SMALLEST_SHARE, 1 - _SMALLEST_SHARE)
+
+
+def _given_shares(prior: Any, classes: list[Any]) -> Array:
+    shares = np.array(list(prior.values()) if isinstance(prior, Mapping) else prior, np.float64)
+    if shares.shape != (len(classes),):
+        raise ValueError(
+            Message(
+                f"prior has {shares.size} shares for the {len(classes)} classes {classes!r:.200}. "
+                "If some classes come later, declare them all with ",
+                Setting("classes"),
+                ".",
+            )
+        )
+    if not ((shares > 0).all() and math.isclose(shares.sum(), 1, abs_tol=0.011)):
+        raise ValueError(f"The shares in prior must be above 0 and sum to 1; got {prior!r}.")
+    if isinstance(prior, Mapping):
+        return shares[np.argsort(positions(list(prior), classes))]
+    return shares

@@ -1,0 +1,114 @@
+"""The keys that a value may have had before it lost its spelling on the way to us.
+
+pandas reads `00501` as 501 and `N/A` as NaN, JSON writes a time with a `T`, and a float32 0.1 comes
+back as 0.10000000149011612. A table knows the *shapes* of its keys that such changes would hide:
+
+    00000                   a number with these digits, as a mask
+    0000-00-00T00:00:00Z    a time in this form
+    N/A                     a word that pandas takes for a missing value
+
+A value that is not counted under its own key is tried in each shape.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from countwise.definitions.keys import MISSING, is_of_pandas, key_of
+
+MISSING_WORDS = frozenset(
+    ["", "#N/A", "#N/A N/A", "#NA", "<NA>", "N/A", "NA", "NULL", "None", "n/a", "null"]
+    + [sign + word for sign in ("", "-") for word in ("NaN", "nan", "1.#IND", "1.#QNAN")]
+)
+
+# The shapes of fractions, by what float32 does to them.
+NARROW = "narrow"  # 0.1, which it prints as it was typed
+WIDENED = "widened"  # 0.10000000149011612, which it holds exactly
+PRECISE = "precise"  # 0.123456789, which it rounds
+
+# Python and Arrow both read these patterns.
+NUMBER = r"([+-]?)([0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?"
+TIME = (
+    r"([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,9})?)?)"
+    r"(Z|[+-][0-9]{2}(?::?[0-9]{2})?|)"
+)
+_as_number, _as_time = re.compile(NUMBER).fullmatch, re.compile(TIME).fullmatch
+
+
+def other_keys(value: Any, shapes: Collection[str]) -> list[bytes]:
+    """The keys besides its own that a value may have been counted under.
+
+    >>> other_keys(501, {"00000", "0.00"})
+    [b'00501', b'501.00']
+    >>> other_keys(float("nan"), {"N/A"}), other_keys(None, {"N/A"})
+    ([b'N/A'], [])
+    >>> other_keys("2024-03-01T10:00:00", set())
+    [b'2024-03-01 10:00:00']
+    """
+    own = key_of(value)
+    texts: Collection[str] | Iterator[str] = ()
+    if own == MISSING:
+        texts = () if value is None else MISSING_WORDS.intersection(shapes)
+    elif isinstance(value, str | date | np.datetime64):
+        texts = _times(own.decode(errors="replace"), shapes)
+    elif isinstance(value, int | float | Decimal | np.number) and _as_number(own.decode()):
+        texts = _numbers(value, shapes)
+    elif is_of_pandas(value, "Period"):
+        texts = [str(value.ordinal)]  # as tables of format version 1 have it
+    return sorted({text.encode() for text in texts} - {own})
+
+
+def _numbers(value: Any, shapes: Collection[str]) -> Iterator[str]:
+    texts = [key_of(value).decode()]
+    if isinstance(value, float | np.floating) and value % 1:
+        if isinstance(value, np.float32) and WIDENED in shapes:
+            texts.append(repr(float(value)))
+        if NARROW in shapes and float(np.float32(value)) == value:
+            texts.append(key_of(np.float32(value)).decode())
+    yield from texts
+    for mask in filter(None, map(_as_number, set(shapes) - MISSING_WORDS)):
+        for number in map(Decimal, texts):
+            text = _in_mask(number, *mask.groups(""))
+            if any(map(str.isdigit, text)) and Decimal(text) == number:
+                yield text
+
+
+def _in_mask(number: Decimal, plus: str, whole: str, fraction: str, exponent: str) -> str:
+    sign, power = "-" if number < 0 else plus, ""
+    if exponent:
+        shift = number.adjusted() - len(whole) + 1 if number else 0
+        mark = "-" if shift < 0 else "+" * ("+" in exponent)
+        number = number.scaleb(-shift)
+        power = f"{exponent[0]}{mark}{abs(shift):0{exponent.count('0')}}"
+    digits, _, decimals = f"{number.copy_abs():.{len(fraction[1:])}f}".partition(".")
+    return f"{sign}{digits.lstrip('0').rjust(len(whole), '0')}{fraction[:1]}{decimals}{power}"
+
+
+def _times(text: str, shapes: Collection[str]) -> Iterator[str]:
+    moment = _moment(text if len(text) > len("0000-00-00") else f"{text} 00:00")
+    if moment is None:
+        return
+    yield key_of(moment).decode()
+    for mask in filter(None, map(_as_time, shapes)):
+        clock, zone = mask.groups()
+        in_zone = _moment(f"2000-01-01 00:00{zone}")
+        if in_zone is not None and bool(zone) == bool(moment.tzinfo):
+            local = moment.astimezone(in_zone.tzinfo) if zone else moment
+            full = local.replace(tzinfo=None).isoformat(clock[10], "microseconds") + "000"
+            if not full[len(clock) :].strip("0:."):
+                yield full[: len(clock)] + zone
+
+
+def _moment(text: str) -> datetime | None:
+    if not (match := _as_time(text)):
+        return None
+    clock, zone = match[1], match[2].replace("Z", "+00").replace(":", "")
+    clock += "0000-00-00 00:00:00.000000"[len(clock) :]
+    try:
+        return datetime.fromisoformat(clock[:26] + (zone and f"{zone[:3]}:{zone[3:] or '00'}"))
+    except ValueError:  # such as the 13th month
+        return None

@@ -1,0 +1,167 @@
+"""Several featurizers over the columns of one frame, as one plan, one table and one describer."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from typing_extensions import Self
+
+from countwise.columns.frames import Frame
+from countwise.core.arrays import Array
+from countwise.core.guard import Guard, Step
+from countwise.core.messages import Message, message_of
+from countwise.protocol import (
+    Batch,
+    Change,
+    Describer,
+    Hold,
+    Plan,
+    Reads,
+    Role,
+    Section,
+    Table,
+    require_same,
+)
+
+
+class Place(NamedTuple):
+    """Which part of the whole something belongs to."""
+
+    kind: str
+    column: str | None = None  # of a text
+
+
+class JoinedTable(Table):
+    """A view of its parts. They keep all the state, and share its guard."""
+
+    def __init__(
+        self, parts: Mapping[Place, Table], settings: Mapping[str, Any], guard: Guard | None = None
+    ) -> None:
+        super().__init__()
+        self.parts, self._settings, self.guard = parts, settings, guard or self.guard
+        for part in parts.values():
+            part.guard = self.guard
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        return self._settings
+
+    @property
+    def n_rows(self) -> float:
+        return max(part.n_rows for part in self.parts.values())
+
+    @property
+    def hold(self) -> Hold:
+        return max(part.hold for part in self.parts.values())
+
+    @property
+    def batches(self) -> Collection[str]:
+        return set().union(*(part.batches for part in self.parts.values()))
+
+    def hold_columns(self, hold: Hold) -> None:
+        for part in self.parts.values():
+            part.hold_columns(hold)
+
+    def remember(self, batches: Iterable[str]) -> None:
+        batches = list(batches)
+        for part in self.parts.values():
+            part.remember(batches)
+
+    def sections(self) -> list[Section]:
+        return [section for part in self.parts.values() for section in part.sections()]
+
+    def stage(self, other: Self, change: Change) -> list[Step]:
+        require_same(change.action, self.settings, other.settings)
+        return self._stage_counts(other, change, None)
+
+    def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
+        staged = (part.stage(other.parts[place], change) for place, part in self.parts.items())
+        return [step for steps in staged for step in steps]
+
+
+@dataclass(frozen=True)
+class JoinedPlan(Plan):
+    parts: Mapping[Place, Plan]
+    settings: Mapping[str, Any]
+
+    @property
+    def reads(self) -> Reads:
+        return _joined_reads({place: part.reads for place, part in self.parts.items()})
+
+    def empty(self) -> JoinedTable:
+        return JoinedTable({at: part.empty() for at, part in self.parts.items()}, self.settings)
+
+    def count(self, batch: Batch) -> JoinedTable:
+        parts = self.parts.items()
+        tables = {at: part.count(share_of(batch, at, part.reads)) for at, part in parts}
+        return JoinedTable(tables, self.settings)
+
+
+def joined_describer(parts: Mapping[Place, Describer]) -> Describer:
+    return Describer(
+        _joined_reads({place: part.reads for place, part in parts.items()}),
+        partial(_describe, parts),
+        n_sparse=sum(part.n_sparse for part in parts.values()),
+        n_dense=sum(part.n_dense for part in parts.values()),
+        holds_labels=any(part.holds_labels for part in parts.values()),
+    )
+
+
+def _describe(parts: Mapping[Place, Describer], batch: Batch) -> sp.csr_matrix:
+    return side_by_side([p.describe(share_of(batch, at, p.reads)) for at, p in parts.items()])
+
+
+def share_of(batch: Batch, place: Place, reads: Reads) -> Batch:
+    """The batch with just the columns that one part reads."""
+    frame = frame_of(batch.X)
+    if reads.documents:
+        return batch._replace(X=frame.column(place.column))
+    return batch._replace(X={name: frame.column(name) for name in reads.columns})
+
+
+def _joined_reads(parts: Mapping[Place, Reads]) -> Reads:
+    columns: dict[str, Role] = {}
+    for reads in parts.values():
+        columns |= reads.columns
+    columns |= {str(place.column): "text" for place, reads in parts.items() if reads.documents}
+    labelled = [reads for reads in parts.values() if reads.target or reads.classes]
+    return labelled[0]._replace(columns=columns) if labelled else Reads(columns)
+
+
+@contextmanager
+def naming_column(column: str | None) -> Iterator[None]:
+    """Have an error say which text column it is about."""
+    try:
+        yield
+    except ValueError as error:
+        if column is not None:
+            error.args = (Message(f"Column {column!r}: ", message_of(error)),)
+        raise
+
+
+def frame_of(X: Any) -> Frame:
+    frame = Frame.of_table(X)
+    if frame is None:
+        raise TypeError(
+            "TableFeaturizer picks columns by name, so it needs a data frame, a dict of columns or "
+            f"a list of dicts; got a {type(X).__name__}."
+        )
+    return frame
+
+
+def side_by_side(blocks: list[Any]) -> sp.csr_matrix:
+    sparse = [block if sp.issparse(block) else _sparse(np.asarray(block)) for block in blocks]
+    return sp.csr_matrix(sparse[0] if len(sparse) == 1 else sp.hstack(sparse, format="csr"))
+
+
+def _sparse(dense: Array) -> sp.csr_matrix:
+    """Several times faster than SciPy's conversion, which goes by way of coordinates."""
+    n_rows, width = dense.shape
+    columns = np.tile(np.arange(width, dtype=np.int32), n_rows)
+    matrix = sp.csr_matrix((dense.ravel(), columns, np.arange(n_rows + 1) * width), dense.shape)
+    matrix.eliminate_zeros()
+    return matrix

@@ -1,0 +1,43 @@
+"""Fitting and updating on rows that are never all in one place. Files and Spark both come here."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol, TypeVar
+
+from sklearn.base import clone
+
+from countwise.estimator import Estimator
+from countwise.protocol import Batch, Change, Describer, Hold, Plan, Survey, Table
+
+_Estimator = TypeVar("_Estimator", bound=Estimator[Any])
+
+
+class Driver(Survey, Protocol):
+    def count(self, plan: Plan) -> Table:
+        """The table of all its rows."""
+
+
+def count(plan: Plan, batches: Iterable[Batch]) -> Table:
+    table = plan.empty()
+    for batch in batches:
+        table.add(plan.count(batch), Change("update"))
+    return table
+
+
+def fit(estimator: _Estimator, rows: Driver) -> _Estimator:
+    """A fitted copy of the estimator."""
+    return _fitted(estimator, rows, training=False)[0]
+
+
+def fit_transform(estimator: _Estimator, rows: Driver) -> tuple[_Estimator, Describer]:
+    """The first pass: a fitted copy, and what describes the same rows in the second."""
+    model, table = _fitted(estimator, rows, training=True)
+    return model, model.describer(training=table)
+
+
+def _fitted(estimator: _Estimator, rows: Driver, training: bool) -> tuple[_Estimator, Table]:
+    blank = clone(estimator)
+    table = rows.count(blank.plan(rows, training=training))
+    model = blank.with_table(table)
+    model.check_columns()
+    model.table_.hold_columns(Hold.FITTED)
+    return model, table

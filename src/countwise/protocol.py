@@ -1,0 +1,224 @@
+"""What memory, files and Spark need of a featurizer, whichever it is.
+
+    plan = estimator.plan(survey)         # what to count
+    table = plan.empty()
+    for batch in batches:
+        table.add(plan.count(batch))      # count a piece, and merge
+    model = estimator.with_table(table)
+    features = model.describer().describe(batch)
+
+`Estimator` has the calls on the left. `passes.py` has the loops.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from enum import IntEnum
+from functools import partial
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from typing_extensions import Self
+
+from countwise.core.arrays import Array
+from countwise.core.guard import Guard, Step, assign, run
+from countwise.core.modelfile import MAX_COUNT
+from countwise.core.names import listing
+from countwise.kernels.strings import Spans
+
+Role = Literal["text", "key", "exact key", "number", "time"]
+
+
+class Survey(Protocol):
+    """What a driver can tell about its rows before they are counted."""
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """Those that may be features."""
+
+    @property
+    def labels_are_typed(self) -> bool:
+        """False if a label may be text only for having been in a file."""
+
+    def labels(self) -> Any:
+        """A column of the distinct labels, if all pieces must agree on them at once; else None."""
+
+
+class Reads(NamedTuple):
+    """What a driver puts into each batch."""
+
+    columns: Mapping[str, Role]
+    documents: bool = False  # X is one column of text, which the user names
+    target: Literal["label", "number"] | None = None  # what y holds, if it is used
+    classes: Sequence[Any] = ()  # the labels that are known already
+    at_once: bool = False  # all rows must come in one batch
+
+
+class Batch(NamedTuple):
+    """Some rows, as an estimator's own methods take them."""
+
+    X: Any
+    y: Any = None
+    weights: Any = None
+    n_threads: int = 1
+    # Training rows have these. Both passes must give a row the same ones.
+    fold_ids: Array | None = None  # rows with the same id share a fold
+    row_ids: Array | None = None  # they seed the noise
+    times: Any = None
+
+
+class Part(NamedTuple):
+    """To a shuffle every table looks alike: keys, each with a row of numbers that add up."""
+
+    keys: Spans
+    numbers: Array
+
+    @classmethod
+    def of_totals(cls, numbers: Any) -> "Part":
+        return cls(Spans.from_bytes([b""]), np.array(numbers, np.float64).reshape(1, -1))
+
+    @property
+    def nbytes(self) -> int:
+        return int((self.keys.ends - self.keys.starts + 4).sum()) + self.numbers.nbytes
+
+    def take(self, which: Array) -> "Part":
+        return Part(self.keys.take(which), self.numbers[which])
+
+
+class Section(NamedTuple):
+    """The way into and out of one keyed part of a table."""
+
+    get: Callable[[], Part]
+    add: Callable[[Part], None]
+    nbytes: int = 0  # of its numbers
+    # From numbers to each key's rows, if rare keys may be dropped. It must not hold the table.
+    rows_of: Callable[[Array], Array] | None = None
+
+
+class Hold(IntEnum):
+    """How firmly a table keeps its feature columns."""
+
+    OPEN = 0  # they follow the counts
+    FITTED = 1  # they stay through updates
+    SERVED = 2  # features were given out, so they stay through merges too
+
+
+class Change(NamedTuple):
+    """A table is to become `decay * itself + weight * other`."""
+
+    action: Literal["update", "merge"] = "merge"
+    decay: float = 1.0
+    weight: float = 1.0
+    refresh: bool = False  # choose the columns anew, even if they are held
+
+
+class Table(ABC):
+    """All that an estimator has learned: counts, the batches they came from, and its columns."""
+
+    def __init__(self) -> None:
+        self.guard = Guard()
+        self.derived: dict[str, Any] = {}  # worked out on first use, and dropped by any change
+        self._hold = Hold.OPEN
+        self._batches: set[str] = set()
+
+    @property
+    @abstractmethod
+    def settings(self) -> Mapping[str, Any]:
+        """How it was counted. Only tables that agree on these can be added."""
+
+    @property
+    @abstractmethod
+    def n_rows(self) -> float:
+        """The rows that were counted, after any decay."""
+
+    @abstractmethod
+    def sections(self) -> list[Section]:
+        """All the counts, in the same order for all tables of one plan."""
+
+    @abstractmethod
+    def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
+        """The steps that add the counts. The result must have the columns of `keeper`."""
+
+    @property
+    def largest_count(self) -> float:
+        return self.n_rows
+
+    @property
+    def hold(self) -> Hold:
+        return self._hold
+
+    @property
+    def batches(self) -> Collection[str]:
+        return self._batches
+
+    def hold_columns(self, hold: Hold) -> None:
+        self._hold = max(self._hold, hold)
+
+    def remember(self, batches: Iterable[str]) -> None:
+        self._batches.update(batches)
+
+    def add(self, other: Self, change: Change = Change()) -> None:  # noqa: B008
+        """Make a change at once. That suits only a table that nobody else sees yet."""
+        run(self.stage(other, change))
+
+    def stage(self, other: Self, change: Change) -> list[Step]:
+        """Check a change and work it out, for `Guard.write`. `other` stays as it is."""
+        require_same(change.action, self.settings, other.settings)
+        for table, factor in ((self, change.decay), (other, change.weight)):
+            if factor > 1 and max(table.largest_count, 1) * factor > MAX_COUNT / 2:
+                raise ValueError(f"Scaling by {factor} would make the counts too large.")
+        ours = self._batches if change.decay else set()
+        theirs = other._batches if change.weight else set()
+        if change.action == "merge" and (shared := sorted(ours & theirs)):
+            raise ValueError(
+                f"Cannot merge: both models have counted the batch {listing(shared, 3)}, so its "
+                "rows would count twice. Merge models of different rows."
+            )
+        firm = Hold.FITTED if change.action == "update" else Hold.SERVED
+        keepers = (table for table in (self, other) if table.hold >= firm and not change.refresh)
+        return [
+            *self._stage_counts(other, change, next(keepers, None)),
+            partial(ours.update, frozenset(theirs)),
+            assign(self, _batches=ours, _hold=max(self.hold, other.hold), derived={}),
+        ]
+
+
+class Plan(ABC):
+    """What is counted, and how. It never changes, and it travels to Spark's workers."""
+
+    @property
+    @abstractmethod
+    def reads(self) -> Reads: ...
+
+    @abstractmethod
+    def empty(self) -> Table: ...
+
+    @abstractmethod
+    def count(self, batch: Batch) -> Table:
+        """A new table of these rows alone. Every check of the rows happens here."""
+
+
+class Describer(NamedTuple):
+    """From rows to features: first the sparse columns, then the dense ones."""
+
+    reads: Reads
+    describe: Callable[[Batch], Any]
+    n_sparse: int = 0
+    n_dense: int = 0
+    gives_csr: bool = True  # or else a NumPy array
+    holds_labels: bool = False  # so a row that was counted would see its own
+
+
+def require_same(action: str, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:
+    """Refuse to combine counts that were made with different settings, naming each difference."""
+    differences = [
+        f"{name} is {_brief(value)} in one and {_brief(theirs.get(name))} in the other"
+        for name, value in ours.items()
+        if value != theirs.get(name)
+    ]
+    if differences:
+        raise ValueError(f"Cannot {action}: {'; '.join(differences)}.")
+
+
+def _brief(value: Any) -> str:
+    text = repr(sorted(value, key=str) if isinstance(value, frozenset) else value)
+    return text if len(text) <= 100 else f"{text[:97]}..."

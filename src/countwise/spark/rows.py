@@ -1,0 +1,156 @@
+"""A Spark frame as a driver: what it can tell of its rows, and the job that counts them."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, functions
+from pyspark.sql.types import FractionalType
+
+from countwise.columns.codes import ids_of
+from countwise.core.rules import integer
+from countwise.definitions.classes import MAX_CLASSES
+from countwise.estimator import Estimator
+from countwise.kernels.threads import thread_count
+from countwise.protocol import Batch, Change, Part, Plan, Reads, Table
+from countwise.spark.columns import (
+    column,
+    plainly_named,
+    regrouped,
+    require_frame,
+    text_column,
+    with_row_ids,
+)
+from countwise.spark.shuffle import summed
+
+_FLUSH_BYTES = 2**27  # a task hands on its table at this size, which bounds its memory
+
+
+class Roles(NamedTuple):
+    """Which columns of the frame go where in a batch."""
+
+    features: list[str]
+    text: str | None = None
+    label: str | None = None
+    weight: str | None = None
+    id: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.features, *filter(None, self[1:])]))
+
+    def batch(self, rows: pa.Table) -> Batch:
+        X = rows[self.text] if self.text else {name: rows[name] for name in self.features}
+        y, weights = (name and rows[name] for name in (self.label, self.weight))
+        ids = None if self.id is None else ids_of(rows[self.id])
+        return Batch(X, y, weights, thread_count(-1), ids, ids)  # the task's share of the cores
+
+
+class SparkRows:
+    labels_are_typed = True
+
+    def __init__(
+        self,
+        estimator: Any,
+        frame: DataFrame,
+        label: str | None = None,
+        weight: str | None = None,
+        text: str | None = None,
+        min_count: int = 0,
+        id: str | None = None,
+        training: bool = False,
+    ) -> None:
+        require_frame(frame)
+        if not (isinstance(estimator, Estimator) and estimator.takes_rows):
+            raise TypeError(
+                "countwise.spark takes a countwise vectorizer or featurizer; got a "
+                f"{type(estimator).__module__}.{type(estimator).__name__}."
+            )
+        integer(0).check("min_count", min_count)
+        own_label, own_weight = estimator.outcome_columns
+        self._label, self._weight = label or own_label, weight or own_weight
+        self._text, self._id, self._min_count, self._training = text, id, min_count, training
+        self.frame, self.users_columns = frame, frame.columns  # the frame may gain an id
+        is_listed = id in np.atleast_1d(estimator.get_params().get("columns")).tolist()
+        others = self._label, self._weight, None if is_listed else id
+        self.columns = [name for name in frame.columns if name not in others]
+
+    def labels(self) -> pa.ChunkedArray:
+        frame, label = self.frame, self._required_label()
+        counted = frame if self._weight is None else frame.where(column(frame, self._weight) != 0)
+        labels, most = plainly_named(counted, [label]), MAX_CLASSES + 1
+        distinct = labels.distinct().limit(most).toArrow()["c0"]
+        if len(distinct) == most and isinstance(labels.schema[0].dataType, FractionalType):
+            fractions = labels.where((functions.col("c0") % 1 != 0) & ~functions.isnan("c0"))
+            distinct = pa.chunked_array(distinct.chunks + fractions.limit(1).toArrow()["c0"].chunks)
+        if distinct.is_null(nan_is_null=True).to_numpy().any():
+            raise ValueError(
+                f"The label {label!r} is null or NaN in some rows: filter them out first."
+            )
+        return distinct
+
+    def roles(self, reads: Reads) -> Roles:
+        """Refuses here, and not in every task, a column that the frame lacks."""
+        if reads.at_once:
+            raise ValueError('cv="ordered" needs all rows in memory. On Spark, cv is a number.')
+        if self._text is not None and not reads.documents:
+            raise ValueError("This estimator names its own columns: omit text=.")
+        text = text_column(self.frame, self._text, self._label) if reads.documents else None
+        roles = Roles(list(reads.columns), text)
+        if reads.target is not None:
+            if self._required_label() in reads.columns:
+                raise ValueError(
+                    f"The label {self._label!r} cannot be a feature too: it would leak."
+                )
+            if self._training and self._id is None:
+                outcomes = [name for name in (self._label, self._weight) if name is not None]
+                self.frame, self._id = with_row_ids(self.frame, outcomes, roles.features)
+            roles = roles._replace(label=self._label, weight=self._weight, id=self._id)
+        for name in roles.names:
+            column(self.frame, name)
+        return roles
+
+    def count(self, plan: Plan) -> Table:
+        roles, table, n_rows = self.roles(plan.reads), plan.empty(), 0
+        sections = table.sections()
+        prune = partial(
+            _pruned, [*(section.rows_of for section in sections), None], self._min_count
+        )
+        for number, section in enumerate(sections):  # one that cannot be pruned refuses now
+            prune(number, section.get())
+        count = partial(_count, plan, roles)
+        for number, part in summed(plainly_named(self.frame, roles.names), count, prune):
+            if number == len(sections):
+                n_rows += part.numbers.item()
+            else:
+                sections[number].add(part)
+        if not n_rows:
+            raise ValueError("The frame has no rows, so there is nothing to count.")
+        return table
+
+    def _required_label(self) -> str:
+        if self._label is None:
+            raise ValueError("Categorical columns need a label: name its column with label=.")
+        return self._label
+
+
+def _count(plan: Plan, roles: Roles, batches: Iterable[pa.RecordBatch]) -> Iterator[list[Part]]:
+    """The parts of one partition's table, followed by the number of its rows."""
+    table, n_rows = plan.empty(), 0
+    for rows in regrouped(batches, roles.names):
+        table.add(plan.count(roles.batch(rows)), Change("update"))
+        n_rows += len(rows)
+        if sum(section.nbytes for section in table.sections()) > _FLUSH_BYTES:
+            yield [*(section.get() for section in table.sections()), Part.of_totals(n_rows)]
+            table, n_rows = plan.empty(), 0
+    if n_rows:
+        yield [*(section.get() for section in table.sections()), Part.of_totals(n_rows)]
+
+
+def _pruned(rows_of: list[Any], min_count: int, number: int, part: Part) -> Part:
+    """A summed part without the keys that are in fewer than `min_count` rows."""
+    if not min_count or rows_of[number] is None:
+        return part
+    return part.take(np.flatnonzero(rows_of[number](part.numbers) >= min_count))

@@ -1,0 +1,112 @@
+"""The table behind a transformer: how many documents hold each column's term, and their length."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from typing_extensions import Self
+
+from countwise.core.arrays import Array
+from countwise.core.guard import Step, assign
+from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
+from countwise.protocol import Batch, Change, Plan, Reads, Section, Table, require_same
+from countwise.text.derive.idf import Idf
+
+_FEW_ENTRIES = 16  # for each this many columns, one entry is few enough to go by the entries
+
+
+@dataclass(frozen=True)
+class ColumnPlan(Plan):
+    width: int
+    names: tuple[str, ...] | None
+    dtype: Any
+    rarity: Callable[[Array, float], Array] | None  # the IDF, from df and the number of documents
+
+    @property
+    def reads(self) -> Reads:
+        raise TypeError("A transformer weighs a matrix, not the columns of a table.")
+
+    def empty(self) -> "ColumnTable":
+        return ColumnTable(self, np.zeros(self.width))
+
+    def count(self, batch: Batch) -> "ColumnTable":
+        X = batch.X
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+        table = self.empty()
+        if X.nnz * _FEW_ENTRIES < self.width:
+            table.in_use, df = np.unique(X.indices, return_counts=True)
+        else:
+            df = np.bincount(X.indices, minlength=self.width)
+        table.df[table.in_use] = df
+        table.n_documents, table.length = X.shape[0], float(np.abs(X.data).sum(dtype=np.float64))
+        return table
+
+
+class ColumnTable(Table):
+    def __init__(self, plan: ColumnPlan, df: Array) -> None:
+        super().__init__()
+        self.plan, self.df, self.n_documents, self.length = plan, df, 0.0, 0.0
+        self.in_use: Array | slice = slice(None)  # outside these columns, df is zero
+        self._spare: dict[Any, Array] = {}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"the number of columns": self.plan.width}
+
+    @property
+    def n_rows(self) -> float:
+        return self.n_documents
+
+    def idf(self) -> Idf | None:
+        if "idf" not in self.derived:
+            self.derived["idf"] = self.idf_from_counts()
+        return self.derived["idf"]
+
+    def idf_from_counts(self) -> Idf | None:
+        rarity, df, n_documents = self.plan.rarity, self.df, self.n_documents
+        return rarity and Idf(lambda some: rarity(df[some], n_documents), len(df), self._spare)
+
+    def sections(self) -> list[Section]:
+        raise TypeError("A transformer's table has no keys to shuffle by.")
+
+    def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
+        if self.plan.names and other.plan.names:
+            ours, theirs = ({"the columns": table.plan.names} for table in (self, other))
+            require_same(change.action, ours, theirs)
+        _, decay, weight, _ = change
+        df = self.df if decay == 1 else decay * self.df
+        sums = df[other.in_use] + weight * other.df[other.in_use]
+        return [
+            partial(df.__setitem__, other.in_use, sums),
+            assign(
+                self,
+                df=df,
+                in_use=slice(None),
+                n_documents=decay * self.n_documents + weight * other.n_documents,
+                length=decay * self.length + weight * other.length,
+                plan=other.plan if change.action == "update" else self.plan,
+            ),
+        ]
+
+    def encode(self) -> State:
+        return {
+            "df": self.df.copy(),
+            "documents": float(self.n_documents),
+            "length": float(self.length),
+            "float32": bool(self.plan.dtype == np.float32),
+            "names": self.plan.names and list(self.plan.names),
+        }
+
+    @classmethod
+    def decode(cls, state: State, plan_for: Callable[..., ColumnPlan]) -> "ColumnTable":
+        df, names = stored_counts(state, "df", None), state["names"]
+        require(names is None or len(names) == len(df), "the names do not match the columns")
+        table = cls(plan_for(len(df), names, np.float32 if state["float32"] else np.float64), df)
+        table.n_documents, table.length = float(state["documents"]), float(state["length"])
+        require(df.max(initial=0) <= table.n_documents <= MAX_COUNT, "df exceeds the documents")
+        require(0 <= table.length <= MAX_COUNT, "the total length is impossible")
+        return table

@@ -1,0 +1,33 @@
+"""The smallest driver of the protocol: a pandas frame, cut into pieces."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from countwise import passes
+from countwise.protocol import Batch
+
+
+class Pieces:
+    labels_are_typed = True
+
+    def __init__(self, frame, cuts, label=None, text=None):
+        self.frame, self.label, self.text = frame, label, text
+        self.pieces = np.split(np.arange(len(frame)), cuts)
+        self.columns = [name for name in frame.columns if name != label]
+
+    def labels(self):
+        return None
+
+    def count(self, plan):
+        return passes.count(plan, self.batches(plan.reads))
+
+    def batches(self, reads):
+        for rows in self.pieces:
+            piece = self.frame.iloc[rows]
+            X = piece[self.text] if reads.documents else piece[list(reads.columns)]
+            y = piece[self.label] if reads.target else None
+            yield Batch(X, y, fold_ids=rows, row_ids=rows)
+
+    def described(self, describer):
+        blocks = [sp.csr_matrix(describer.describe(b)) for b in self.batches(describer.reads)]
+        return sp.vstack(blocks).toarray()
