@@ -16,7 +16,7 @@ class Pieces:
         self.columns = [name for name in frame.columns if name != label]
 
     def labels(self):
-        return None
+        return self.frame[self.label].drop_duplicates()
 
     def count(self, plan):
         return passes.count(plan, self.batches(plan.reads))

@@ -1,0 +1,258 @@
+"""What holds for every estimator. A new one joins by an entry in `CASES`."""
+
+import copy
+import io
+import linecache
+import pickle
+import sys
+import threading
+import warnings
+from contextlib import suppress
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from drivers import Pieces
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import countwise as cw
+from countwise import passes
+from countwise.estimator import Estimator
+
+
+def _rows(n=120):
+    rng = np.random.default_rng(0)
+    words = [f"w{i}" for i in range(60)]
+    frame = pd.DataFrame(
+        {
+            "note": [" ".join(rng.choice(words[: 10 + i // 2], 5)) for i in range(n)],
+            "shop": [f"s{i}" for i in rng.zipf(1.4, n) % 30],
+            "zip": rng.choice(["00501", "00601", None], n),
+            "kind": rng.choice(["fee", "loan", "sale"], n),
+            "amount": rng.integers(1, 99, n) / 4,
+        }
+    )
+    return frame, sp.random(n, 7, 0.4, "csr", rng=0, data_rvs=lambda size: 1 + np.arange(size) % 3)
+
+
+ROWS, MATRIX = _rows()
+ALL, EARLY, LATE = slice(None), slice(40), slice(40, None)
+
+
+class Case(NamedTuple):
+    estimator: Any
+    label: str | None = None
+    learns: bool = True
+
+    def X(self, rows):
+        if not self.estimator.takes_rows:
+            return MATRIX[rows]
+        return ROWS.note[rows] if hasattr(self.estimator, "build_analyzer") else ROWS[rows]
+
+    def data(self, rows):
+        return self.X(rows), self.label and ROWS[self.label][rows]
+
+    def fit(self, rows):
+        return clone(self.estimator).fit(*self.data(rows))
+
+    def features(self, model, rows=ALL):
+        return sp.csr_matrix(model.transform(self.X(rows))).toarray()
+
+    def pieces(self):
+        return Pieces(ROWS, [1, 50], self.label, text="note")
+
+
+KEYS = ["shop", "zip"]
+CASES = {
+    "terms": Case(cw.CountVectorizer(min_df=3, ngram_range=(1, 2))),
+    "tfidf": Case(cw.TfidfVectorizer(max_features=20)),
+    "listed": Case(cw.TfidfVectorizer(vocabulary=["w3", "w1", "w55"])),
+    "hashing": Case(cw.HashingVectorizer(n_features=16), learns=False),
+    "weights": Case(cw.TfidfTransformer()),
+    "bm25": Case(cw.BM25Transformer()),
+    "classes": Case(cw.CountFeaturizer(KEYS, crosses=2, garbage_bin_threshold=2), "kind"),
+    "sketch": Case(cw.CountFeaturizer(KEYS, table="sketch", sketch_bits=5), "amount"),
+    "table": Case(
+        cw.TableFeaturizer(["note"], KEYS, vectorizer=cw.TfidfVectorizer(max_features=20)), "kind"
+    ),
+}
+
+
+def cases(condition=lambda case: True):
+    chosen = {name: case for name, case in CASES.items() if condition(case)}
+    return pytest.mark.parametrize("case", chosen.values(), ids=list(chosen))
+
+
+def test_every_estimator_is_here():
+    public = [getattr(cw, name) for name in cw.__all__]
+    estimators = {item for item in public if isinstance(item, type) and issubclass(item, Estimator)}
+    assert estimators == {type(case.estimator) for case in CASES.values()}
+
+
+@cases()
+def test_any_split_gives_one_fit(case):
+    expected = case.features(case.fit(ALL))
+    pieces = [slice(70, None), slice(1), slice(1, 70)]
+    updated = clone(case.estimator)
+    for rows in pieces:
+        updated.partial_fit(*case.data(rows))
+    first, *others = (clone(case.estimator).partial_fit(*case.data(rows)) for rows in pieces)
+    routes = [updated, first.merge_all(others), case.fit(LATE).merge(case.fit(EARLY))]
+    for model in routes:
+        assert_allclose(case.features(model), expected, rtol=1e-12)
+
+
+@cases(lambda case: hasattr(case.estimator, "get_feature_names_out") and case.learns)
+def test_columns_hold_until_a_refresh(case, tmp_path):
+    served, whole = case.fit(EARLY), case.fit(ALL)
+    before, names = case.features(served), served.get_feature_names_out().tolist()
+    served.save(tmp_path / "served.cw")
+    routes = [
+        case.fit(EARLY).partial_fit(*case.data(LATE)),
+        served.merge(case.fit(LATE)),
+        case.fit(LATE).merge(served),
+        cw.load(tmp_path / "served.cw").merge(case.fit(LATE)),
+        copy.deepcopy(served).partial_fit(*case.data(LATE)),
+    ]
+    for model in routes:
+        model.save(tmp_path / "held.cw")
+        for held in (model, cw.load(tmp_path / "held.cw"), pickle.loads(pickle.dumps(model))):
+            assert held.get_feature_names_out().tolist() == names
+            assert_allclose(case.features(held), case.features(routes[0]), rtol=1e-12)
+            assert_allclose(case.features(held.refresh()), case.features(whole), rtol=1e-12)
+    assert_array_equal(case.features(served), before)
+    refreshed = [served.merge(case.fit(LATE), refresh=True)]
+    refreshed.append(served.partial_fit(*case.data(LATE), refresh=True))
+    for model in refreshed:
+        assert_allclose(case.features(model), case.features(whole), rtol=1e-12)
+
+
+@cases()
+def test_files_and_pickles_keep_everything(case, tmp_path):
+    model = case.fit(EARLY).partial_fit(*case.data(LATE), decay=0.5, batch_id="late")
+    model.save(tmp_path / "model.cw")
+    for twin in (cw.load(tmp_path / "model.cw"), pickle.loads(pickle.dumps(model))):
+        assert_array_equal(case.features(twin), case.features(model))
+        assert twin.batch_ids_ == ["late"] * case.learns
+
+
+@cases()
+def test_a_pickle_names_public_classes_only(case):
+    named = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add((module, name))
+            return super().find_class(module, name)
+
+    model = case.fit(ALL)
+    case.features(model)
+    Noting(io.BytesIO(pickle.dumps(model))).load()
+    ours = {(module, name) for module, name in named if module.startswith("countwise")}
+    assert ours and all(module in ("countwise", "countwise.text") for module, _ in ours)
+    assert {name for _, name in ours} <= set(cw.__all__)
+
+
+@cases()
+def test_one_row_equals_the_batch(case):
+    model = case.fit(EARLY)
+    expected = case.features(model)
+    for row in range(0, len(ROWS), 7):
+        assert_allclose(case.features(model, slice(row, row + 1))[0], expected[row], rtol=1e-12)
+        if hasattr(model, "transform_one"):
+            one = sp.csr_matrix(model.transform_one(ROWS.iloc[row].to_dict())).toarray()
+            assert_allclose(one[0], expected[row], rtol=1e-12)
+
+
+@cases(lambda case: case.estimator.takes_rows)
+def test_a_driver_gives_what_memory_gives(case):
+    model, expected = passes.fit(case.estimator, case.pieces()), case.features(case.fit(ALL))
+    assert_allclose(case.features(model), expected, rtol=1e-12)
+    assert_allclose(case.pieces().described(model.describer()), expected, rtol=1e-12)
+
+
+@cases(lambda case: case.learns)
+def test_a_batch_is_counted_once(case):
+    model = case.fit(EARLY).partial_fit(*case.data(LATE), decay=0.5, batch_id=7)
+    before = case.features(model)
+    with pytest.warns(UserWarning, match="'7' was counted before"):
+        model.partial_fit(*case.data(LATE), decay=0.5, batch_id=7)
+    assert_array_equal(case.features(model), before)
+    with pytest.raises(ValueError, match="both models have counted the batch '7'"):
+        model.merge(clone(case.estimator).partial_fit(*case.data(LATE), batch_id="7"))
+
+
+@cases(lambda case: case.learns)
+@pytest.mark.parametrize("decay", [1, 0.5])
+def test_an_interrupt_anywhere_leaves_the_old_table_or_the_new(case, decay):
+    """Ctrl-C is raised at one line of our code after another, until an update gets through."""
+    start, data = case.fit(EARLY), case.data(LATE)
+    old, frozen = case.features(start, LATE), pickle.dumps(start)
+    new, outcomes = case.features(start.partial_fit(*data, decay=decay), LATE), set()
+    watched = ("guard", "protocol", "estimator", "_table", "counts", "index", "lexicon", "joined")
+
+    for stop in count(0, 7):
+        model, lines = pickle.loads(frozen), count()
+
+        def trace(frame, event, _, stop=stop, lines=lines):
+            if not frame.f_code.co_filename.removesuffix(".py").endswith(watched):
+                return None
+            # Python does not interrupt between the end of a `with` and the release of its lock.
+            is_line = event == "line" and not _leaves_a_block(frame)
+            if is_line and next(lines) == stop:
+                raise KeyboardInterrupt
+            return trace
+
+        finished = False
+        with suppress(KeyboardInterrupt):
+            sys.settrace(trace)
+            try:
+                finished = model.partial_fit(*data, decay=decay, batch_id="late") is model
+            finally:
+                sys.settrace(None)
+        is_new = model.batch_ids_ == ["late"]
+        outcomes.add(is_new)
+        assert_array_equal(case.features(model, LATE), new if is_new else old)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            model.partial_fit(*data, decay=decay, batch_id="late")  # the retry
+        assert_array_equal(case.features(model, LATE), new)
+        if finished:
+            break
+    assert outcomes == {False, True}
+
+
+def _leaves_a_block(frame):
+    return linecache.getline(frame.f_code.co_filename, frame.f_lineno).lstrip().startswith("with ")
+
+
+@cases(lambda case: case.learns)
+def test_readers_see_one_table_or_the_next(case):
+    model, step = case.fit(EARLY), copy.deepcopy(case.fit(EARLY))
+    updates = [slice(start, start + 8) for start in range(40, 120, 8)]
+    states = {case.features(step).tobytes()}
+    for rows in updates:
+        states.add(case.features(step.partial_fit(*case.data(rows), decay=0.9)).tobytes())
+    seen, done = [], threading.Event()
+
+    def read():
+        while not done.is_set():
+            try:
+                seen.append(case.features(model).tobytes())
+            except Exception as error:
+                seen.append(error)
+
+    readers = [threading.Thread(target=read) for _ in range(2)]
+    for reader in readers:
+        reader.start()
+    for rows in updates:
+        model.partial_fit(*case.data(rows), decay=0.9)
+    done.set()
+    for reader in readers:
+        reader.join()
+    assert seen and set(seen) <= states
+    assert_array_equal(case.features(model), case.features(step))
