@@ -7,6 +7,7 @@ from countwise.migrations import open_old_pickles
 
 if TYPE_CHECKING:
     from countwise.categorical import CountFeaturizer
+    from countwise.history import HistoryFeaturizer
     from countwise.models import load
     from countwise.table import TableFeaturizer
     from countwise.text import (
@@ -26,6 +27,7 @@ __all__ = [
     "CountFeaturizer",
     "CountVectorizer",
     "HashingVectorizer",
+    "HistoryFeaturizer",
     "TableFeaturizer",
     "TfidfTransformer",
     "TfidfVectorizer",
@@ -35,6 +37,7 @@ __all__ = [
 # Names are imported on first use, so that `countwise --help` loads neither Numba nor scikit-learn.
 _HOMES = dict.fromkeys(__all__, "text") | {
     "CountFeaturizer": "categorical",
+    "HistoryFeaturizer": "history",
     "TableFeaturizer": "table",
     "load": "models",
 }

@@ -207,12 +207,15 @@ class Estimator(BaseEstimator, Generic[_Table]):
         for name, rule in self._rules.items():
             rule.check(name, getattr(self, name))
 
-    def _update(self, batch: Batch, decay: float, batch_id: Any, refresh: bool) -> Self:
+    def _update(
+        self, batch: Batch, decay: float, batch_id: Any, refresh: bool, plan: Plan | None = None
+    ) -> Self:
         """The body of `partial_fit`."""
         check_factors(decay=decay)
         name = None if batch_id is None else str(batch_id)
         is_first = not self._has_table()
-        piece = (self._first_plan(batch) if is_first else self.update_plan()).count(batch)
+        plan = plan or (self._first_plan(batch) if is_first else self.update_plan())
+        piece = plan.count(batch)
         if name is not None and piece.n_rows:
             piece.remember([name])
         if is_first and self._start_with(piece):

@@ -8,6 +8,7 @@ from countwise.categorical import CountFeaturizer
 from countwise.core import modelfile
 from countwise.core.atomic import PathLike
 from countwise.estimator import decode_estimator
+from countwise.history import HistoryFeaturizer
 from countwise.migrations import upgraded_file
 from countwise.table import TableFeaturizer
 
@@ -18,6 +19,7 @@ _ESTIMATORS = (
     text.TfidfTransformer,
     text.TfidfVectorizer,
     CountFeaturizer,
+    HistoryFeaturizer,
     TableFeaturizer,
 )
 

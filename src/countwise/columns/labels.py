@@ -30,7 +30,7 @@ from countwise.definitions.classes import (
 from countwise.definitions.keys import MISSING, key_of
 from countwise.kernels.jit import at, kernel, step
 
-_LARGEST = 1e40  # of a weight or target, so that weighted sums of squares fit a model file
+LARGEST_TARGET = 1e40  # of a weight or target, so that weighted sums of squares fit a model file
 
 
 class Outcomes(NamedTuple):
@@ -166,7 +166,7 @@ def numbers(column: Any, name: str) -> Array:
         values = np.array(column, np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}.") from None
-    bad = np.flatnonzero(~(np.abs(values) < _LARGEST))
+    bad = np.flatnonzero(~(np.abs(values) < LARGEST_TARGET))
     if len(bad):
         raise ValueError(f"{name} contains NaN, infinity or a value too large, in row {bad[0]}.")
     return values

@@ -1,8 +1,9 @@
 """Finding the counted value for one that lost its spelling. See `definitions/spellings.py`."""
 
+import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -14,7 +15,7 @@ from countwise.columns.codes import Encoded
 from countwise.columns.frames import kind_of, values_at
 from countwise.core.arrays import Array
 from countwise.core.names import listing
-from countwise.definitions.keys import MISSING, value_of
+from countwise.definitions.keys import MISSING, SEPARATOR, value_of
 from countwise.definitions.spellings import (
     MISSING_WORDS,
     NARROW,
@@ -24,10 +25,11 @@ from countwise.definitions.spellings import (
     WIDENED,
     other_keys,
 )
-from countwise.kernels.key_table import KeyTable
+from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.strings import Spans
 
 _ODD_NUMBER = r"^\+|^-?(0[0-9]|\.|0\.0000)|[eE]|\.([0-9]*0)?$"  # not as Python would print it
+_is_plain = re.compile(rb"[1-9][0-9]*|[^-+.0-9#<Nn\xff].*").fullmatch  # it has no shape
 _PLAIN_FRACTION = r"^-?[0-9]+\.[0-9]+(e-[0-9]+)?$"
 _LONGEST_NUMBER, _LONGEST_NARROW, _LONGEST_WORD = 40, 10, max(map(len, MISSING_WORDS))
 _STARTS_NUMBER, _STARTS_WORD = np.zeros((2, 256), bool)
@@ -109,6 +111,60 @@ class CountedValues(ABC):
         return np.flatnonzero(doubtful)
 
 
+class ValuesOfColumn(CountedValues):
+    """A column whose counted values are just the keys of a table."""
+
+    def __init__(self, name: str, keys: KeyTable) -> None:
+        super().__init__(name)
+        self._keys, self._shapes = keys, GrowingShapes()
+
+    def shapes(self) -> Collection[str]:
+        return self._shapes.of(self._keys)
+
+    def has(self, keys: Spans) -> Array:
+        return self._keys.find(keys) != ABSENT
+
+    def key_for(self, value: Any, own: bytes) -> bytes:
+        if (type(value) is str and own[4:5] != b"-") or self._keys.find_one(own) != ABSENT:
+            return own  # text keeps its spelling, unless it is a time
+        return super().key_for(value, own)
+
+
+class ValuesOfCross(CountedValues):
+    """A column that is counted in crosses only. Its values are picked out of a cross's keys."""
+
+    def __init__(self, name: str, cross: KeyTable, place: int) -> None:
+        super().__init__(name)
+        self._cross, self._place, self._shapes = cross, place, GrowingShapes()
+        self._values, self._n_seen, self._looking = KeyTable(), 0, threading.Lock()
+
+    def shapes(self) -> Collection[str]:
+        return self._shapes.of(self._up_to_date())
+
+    def has(self, keys: Spans) -> Array:
+        return self._up_to_date().find(keys) != ABSENT
+
+    def _up_to_date(self) -> KeyTable:
+        with self._looking:
+            if self._n_seen < len(self._cross):
+                new = self._cross.keys.take(slice(self._n_seen, None)).to_arrow()
+                members = pc.list_element(pc.split_pattern(new, SEPARATOR), self._place)
+                self._values.add(Spans.from_arrow(members))
+                self._n_seen = len(self._cross)
+        return self._values
+
+
+def values_in(keys: Mapping[tuple[str, ...], KeyTable]) -> dict[str, CountedValues]:
+    """The counted values of each column, from the keys of some columns and crosses."""
+    holders = {name: source for source in keys for name in source}
+    return {
+        name: ValuesOfColumn(name, keys[name,])
+        if (name,) in keys
+        else ValuesOfCross(name, keys[source], source.index(name))
+        for name, source in holders.items()
+    }
+
+
 class GrowingShapes:
     """The shapes of keys that are only ever added to. Each key is looked at once, when asked."""
 
@@ -129,6 +185,8 @@ def shapes_of(keys: Spans) -> set[str]:
     >>> sorted(shapes_of(Spans.from_bytes([b"00501", b"7", b"-1.50", b"N/A", b"shop"])))
     ['0.00', '00000', 'N/A', 'narrow']
     """
+    if keys.size == 1 and _is_plain(keys.data[keys.starts[0] : keys.ends[0]].tobytes()):
+        return set()  # a live table meets its new keys one by one
     first, lengths = keys.data[keys.starts], keys.ends - keys.starts
     short = (lengths == 0) | _STARTS_WORD[first] & (lengths <= _LONGEST_WORD)
     words = pa.array([word.encode() for word in MISSING_WORDS], pa.large_binary())

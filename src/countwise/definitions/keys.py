@@ -38,6 +38,8 @@ def key_of(value: Any) -> bytes:
     """
     if isinstance(value, str):
         return to_utf8(_respell(value) if _is_respelled(value) else value)
+    if type(value) is int:
+        return b"%d" % value
     if type(value) is float and value % 1 > 0:  # a short cut for columns of measurements
         return repr(value).encode()
     return MISSING if is_missing(value) else to_utf8(_text_of(value))
@@ -57,8 +59,8 @@ def stripped_key(key: bytes) -> bytes:
 
 def is_missing(value: Any) -> bool:
     """Whether a value is None, NaN, NaT or pandas' NA."""
-    if value is None:
-        return True
+    if value is None or type(value) in (int, str):
+        return value is None
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
     if isinstance(value, Decimal):

@@ -70,6 +70,26 @@ def bytes_above(_: Any, data: Any, at: Any, byte: Any) -> Any:
     return types.int64(data, types.int64, types.uint8), partial(_compare_bytes, ">")
 
 
+def _compare_numbers(operator: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    vector = ir.VectorType(args[2].type, 16)
+    chunk = builder.load(address_of(context, builder, signature.args[0], args, vector, 16), align=1)
+    compare = builder.fcmp_ordered if signature.args[2] == types.float64 else builder.icmp_signed
+    results = compare(operator, chunk, _repeat(builder, args[2], vector))
+    return builder.zext(builder.bitcast(results, ir.IntType(16)), _I64)
+
+
+@intrinsic
+def numbers_below(_: Any, numbers: Any, at: Any, bound: Any) -> Any:
+    """A mask whose bit i says that `numbers[at + i] < bound`, for 16 int64 or float64."""
+    return types.int64(numbers, types.int64, numbers.dtype), partial(_compare_numbers, "<")
+
+
+@intrinsic
+def numbers_up_to(_: Any, numbers: Any, at: Any, bound: Any) -> Any:
+    """A mask whose bit i says that `numbers[at + i] <= bound`, for 16 int64 or float64."""
+    return types.int64(numbers, types.int64, numbers.dtype), partial(_compare_numbers, "<=")
+
+
 @intrinsic
 def bytes_with(_: Any, data: Any, at: Any, bits: Any) -> Any:
     """A mask whose bit i says that `data[at + i] & bits != 0`, for 64 bytes."""
@@ -158,6 +178,16 @@ def bit_length(_: Any, word: Any) -> Any:
         return builder.sub(_I64(64), builder.ctlz(args[0], cgutils.false_bit))
 
     return types.int64(types.int64), emit
+
+
+@intrinsic
+def float_bits(_: Any, value: Any) -> Any:
+    """The sign, exponent and fraction of a float64, as a word."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], _I64)
+
+    return types.int64(types.float64), emit
 
 
 @intrinsic

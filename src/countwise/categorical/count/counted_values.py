@@ -1,21 +1,17 @@
 """Which values of each column a count table knows, for those that arrive in another spelling."""
 
-import threading
 from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from countwise.categorical.count.counts import Counts
 from countwise.categorical.count.index import ExactIndex
 from countwise.columns.sources import Source
-from countwise.columns.spellings import CountedValues, GrowingShapes
+from countwise.columns.spellings import CountedValues, GrowingShapes, ValuesOfCross
 from countwise.core.arrays import Array
-from countwise.definitions.keys import SEPARATOR
 from countwise.definitions.spellings import other_keys
-from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.strings import Spans
 
 
@@ -29,7 +25,7 @@ def counted_values(
         if (name,) in counts:
             values[name] = _OfColumn(name, counts[name,], shapes.get(name))
         elif isinstance(index := counts[holders[name]].index, ExactIndex):
-            values[name] = _OfCross(name, index, holders[name].index(name))
+            values[name] = ValuesOfCross(name, index.table, holders[name].index(name))
         else:
             values[name] = _OfSketchedCross(name, shapes[name])
     return values
@@ -46,30 +42,6 @@ class _OfColumn(CountedValues):
 
     def has(self, keys: Spans) -> Array:
         return self._counts.has(keys)
-
-
-class _OfCross(CountedValues):
-    """A column that is counted in crosses only. Its values are picked out of a cross's keys."""
-
-    def __init__(self, name: str, cross: ExactIndex, place: int) -> None:
-        super().__init__(name)
-        self._cross, self._place, self._shapes = cross, place, GrowingShapes()
-        self._values, self._n_seen, self._looking = KeyTable(), 0, threading.Lock()
-
-    def shapes(self) -> Collection[str]:
-        return self._shapes.of(self._up_to_date())
-
-    def has(self, keys: Spans) -> Array:
-        return self._up_to_date().find(keys) != ABSENT
-
-    def _up_to_date(self) -> KeyTable:
-        with self._looking:
-            if self._n_seen < len(self._cross):
-                new = self._cross.table.keys.take(slice(self._n_seen, None)).to_arrow()
-                members = pc.list_element(pc.split_pattern(new, SEPARATOR), self._place)
-                self._values.add(Spans.from_arrow(members))
-                self._n_seen = len(self._cross)
-        return self._values
 
 
 class _OfSketchedCross(CountedValues):

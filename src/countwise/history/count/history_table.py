@@ -1,0 +1,158 @@
+"""The table of a HistoryFeaturizer: the keys of each source, and their history."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from typing_extensions import Self
+
+from countwise.columns.labels import Labelling
+from countwise.columns.spellings import CountedValues, values_in
+from countwise.columns.times import Clock, Tick
+from countwise.core.guard import Step, assign
+from countwise.core.messages import Message, Setting
+from countwise.core.modelfile import State
+from countwise.history.count.history import History, Label, series_of
+from countwise.history.count.stored import decode_history, encode_history
+from countwise.history.read.event import Event
+from countwise.history.read.schema import Schema
+from countwise.kernels.key_table import ABSENT, KeyTable
+from countwise.kernels.strings import Spans
+from countwise.protocol import Change, Hold, Section, Table
+
+
+class HistoryTable(Table):
+    """Keys are only ever added, and one without entries is as good as unseen.
+
+    So a change may add its keys while it is staged, and has one step: to assign the new history.
+    """
+
+    def __init__(self, schema: Schema, keys: Sequence[KeyTable], history: History) -> None:
+        super().__init__()
+        self.schema, self.keys, self.history = schema, keys, history
+        self.labelling = Labelling("classes")  # how its rows were read
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.schema.settings
+
+    @property
+    def n_rows(self) -> float:
+        return max(self.history.n_rows, self.history.n_labels)
+
+    @property
+    def classes(self) -> list[Any] | None:
+        return self.history.classes
+
+    @cached_property
+    def values(self) -> dict[str, CountedValues]:
+        """What has been counted of each column."""
+        return values_in(dict(zip(self.schema.sources, self.keys, strict=True)))
+
+    def trim(self) -> Self:
+        """Apply `keep` to a new table."""
+        self.history = self._kept(self.history)
+        return self
+
+    def sections(self) -> list[Section]:
+        raise NotImplementedError
+
+    def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
+        if change.decay != 1 or change.weight != 1:
+            raise ValueError(
+                Message(
+                    "A history counts each event once, so it takes no decay or weight. For counts "
+                    "that fade, fit with ",
+                    Setting("half_lives"),
+                    ".",
+                )
+            )
+        clock = _common_clock(self.history.clock, other.history.clock)
+        labelling = other.labelling if change.action == "update" else Labelling("classes")
+        classes = self._common_classes(other, labelling, keeper)
+        ids = [ours.add(theirs.keys) for ours, theirs in zip(self.keys, other.keys, strict=True)]
+        added = other.history.conformed(self.schema, clock, classes).renumbered(ids)
+        history = self.history.conformed(self.schema, clock, classes).joined(added)
+        return [assign(self, history=self._kept(history))]
+
+    def stage_one(self, event: Event, label: Label | None, with_row: bool) -> list[Step]:
+        values, ids = event.values() if with_row else None, event.ids
+        if ABSENT in ids:
+            ids = [
+                self.keys[source].add(Spans.from_bytes([key])).item() if found == ABSENT else found
+                for source, (key, found) in enumerate(zip(event.keys, ids, strict=True))
+            ]
+        series = [series_of(source, found) for source, found in enumerate(ids)]
+        history = self.history.with_event(series, event.time, values, label)
+        return [assign(self, history=history if self.schema.keep is None else self._kept(history))]
+
+    def event(self, row: Mapping[Any, Any], clock: Clock, time: Tick | None = None) -> Event:
+        return Event(row, self.schema, clock, self.keys, self.values, time)
+
+    def _kept(self, history: History, at_once: bool = False) -> History:
+        keep = self.schema.keep
+        horizon: Tick | None = None
+        if keep is not None and history.latest is not None:
+            horizon = history.latest - keep.size
+        return history.kept_after(horizon, at_once)
+
+    def _common_classes(self, other: Self, labelling: Labelling, keeper: Self | None) -> Any:
+        ours, theirs = self.classes, other.classes
+        if keeper is not None and keeper.classes == []:
+            if keeper.hold == Hold.SERVED and (ours is None or theirs is None or ours or theirs):
+                raise _first_labels()
+            keeper = None
+        if ours is not None and theirs is not None:
+            return self.labelling.with_types(
+                labelling.joined(ours, theirs, keeper.classes if keeper else None)
+            )
+        if ours or theirs:
+            raise ValueError(
+                Message(
+                    "One history has classes and the other a numeric target. To learn a mean, fit "
+                    "all with ",
+                    Setting("target_type", "numeric"),
+                    ".",
+                )
+            )
+        return None
+
+    def encode(self) -> State:
+        """Equal events give equal states, in whatever order and batches they came."""
+        history = self._kept(self.history, at_once=True)
+        return {"schema": self.schema.encode()} | encode_history(history, self.keys)
+
+    @classmethod
+    def decode(cls, state: State) -> "HistoryTable":
+        schema = Schema.decode(state["schema"])
+        with np.errstate(over="ignore"):
+            return cls(schema, *decode_history(state, schema))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the way to Spark's workers and back."""
+        return HistoryTable.decode, (self.encode(),)
+
+
+def _common_clock(ours: Clock | None, theirs: Clock | None) -> Clock | None:
+    if ours is not None and theirs is not None and ours is not theirs:
+        raise ValueError(
+            f"Each time is {ours.value} in one history and {theirs.value} in the other, so they "
+            "cannot be put in order. Give all times the same way."
+        )
+    return ours or theirs
+
+
+def _first_labels() -> ValueError:
+    return ValueError(
+        Message(
+            "The history has given out features without labels, and labels would add columns "
+            "under whatever was trained on those. Declare them from the start with ",
+            Setting("classes"),
+            " or ",
+            Setting("target_type", "numeric"),
+            ", or pass ",
+            Setting("refresh", True),
+            " and train again.",
+        )
+    )

@@ -1,0 +1,1 @@
+"""From the totals of a key at a moment to its features."""

@@ -1,0 +1,163 @@
+"""The features of rows, from a table's history."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from countwise.columns.times import Clock, Tick, clock_of
+from countwise.core.arrays import Array
+from countwise.core.messages import Message, Setting
+from countwise.definitions.windows import SECOND
+from countwise.history.count.history import History, series_of
+from countwise.history.count.history_table import HistoryTable
+from countwise.history.count.log import Log
+from countwise.history.count.strands import gather
+from countwise.history.derive.features import Layout, Recipe, Statistic
+from countwise.history.derive.formula import deliver, write_features, write_priors
+from countwise.history.derive.summary import summarize
+from countwise.history.read.event import Event, require_row
+from countwise.history.read.events import Events
+from countwise.history.read.schema import Schema, check_lengths
+from countwise.kernels.threads import map_threads
+from countwise.protocol import Batch
+
+_NUMBERS_PER_BLOCK = 120_000  # features worked out at a time, so that their totals stay in cache
+_FIRST = np.zeros(1, np.int32)
+_SMOOTHED = Statistic.LOG_ODDS, Statistic.RATE, Statistic.TARGET_MEAN
+
+_Summary = tuple[Array, Array]
+
+
+class HistoryDescriber:
+    def __init__(self, schema: Schema, recipe: Recipe, classes: list[Any] | None) -> None:
+        self.schema, self.recipe, self.layout = schema, recipe, Layout(schema, recipe, classes)
+        features = self.layout.features
+        self._program = np.array(
+            [(f.statistic, f.of, f.span.position if f.span else 0) for f in features]
+        )
+        self._n_priors = max((f.of + 1 for f in features if f.statistic in _SMOOTHED), default=0)
+        self._block_size = max(_NUMBERS_PER_BLOCK // len(features), 16)
+        self._everyone = series_of(schema.prior_source, 0)
+        self._sources = np.arange(len(schema.sources), dtype=np.int32)
+        self._reach = recipe.reach
+        self._windows_on: dict[Clock, Array] = {}
+
+    def describe_batch(self, table: HistoryTable, batch: Batch) -> Array:
+        clock = table.history.clock
+        events = Events(batch.X, self.schema, batch.n_threads, True, clock, table.values)
+        return self.describe(table, events)
+
+    def describe(self, table: HistoryTable, events: Events) -> Array:
+        """Each source's rows are described in the order of their keys, a block at a time."""
+        out = np.empty((events.size, len(self.layout.names)))
+        if not events.size or events.clock is None:
+            return out
+        clock, first_row, size = events.clock, events.by_time[0], self._block_size
+        history = table.history.on(self.schema, clock).prepared(events.n_threads)
+        self._require_unfolded(history, clock, events.times[first_row].item(), f"Row {first_row}")
+        windows, strands, priors = (
+            self._windows(clock),
+            events.strands,
+            self._priors(history, events),
+        )
+        series = [
+            series_of(source, keys.find(column.keys).astype(np.int64))
+            for source, (keys, column) in enumerate(zip(table.keys, events.keys, strict=True))
+        ]
+
+        def describe_block(task: tuple[int, int]) -> None:
+            source, start = task
+            rows = strands[source].order[start : start + size]
+            asked = strands[source].spread(series[source], start, start + size)
+            (moments,) = _gathered(events.times[np.newaxis], rows)
+            block = self._block(
+                clock,
+                _summary(history.rows, asked, moments, windows, 1),
+                _summary(history.labels, asked, moments, windows, history.n_slots),
+                _gathered(events.values, rows),
+                _gathered(priors, rows),
+            )
+            deliver(block, self.recipe.fill, rows, source * len(self._program), out)
+
+        tasks = [(i, start) for i in range(len(series)) for start in range(0, events.size, size)]
+        map_threads(describe_block, tasks, events.n_threads)
+        return out
+
+    def describe_one(self, table: HistoryTable, row: Mapping[Any, Any]) -> Array:
+        history = table.history
+        if (clock := history.clock) is None:
+            clock = clock_of(require_row(row).get(self.schema.time))
+            history = history.on(self.schema, clock)
+        return self.describe_event(history, table.event(row, clock), self.recipe.fill)
+
+    def describe_event(self, history: History, event: Event, fill: float) -> Array:
+        """Each source is a question, and the prior is one more."""
+        clock, windows = event.clock, self._windows(event.clock)
+        self._require_unfolded(history, clock, event.time, "The row")
+        series = [series_of(source, found) for source, found in enumerate(event.ids)]
+        n = len(series) + 1
+        asked, moments = np.array([*series, self._everyone]), np.array([event.time] * n)
+        labels = _summary(history.labels, asked, moments, windows, history.n_slots)
+        prior = np.empty((self._n_priors, 1))
+        if self._n_priors:
+            write_priors(labels[0][len(windows)], n, n - 1, _FIRST, prior)
+        own = np.array(event.values(), np.float64)[:, np.newaxis].repeat(n, axis=1)
+        rows = _summary(history.rows, asked, moments, windows, 1)
+        block = self._block(clock, rows, labels, own, prior.repeat(n, axis=1))
+        out = np.empty((n - 1, len(self._program)))
+        deliver(block, fill, self._sources, 0, out)
+        return out.ravel()
+
+    def _priors(self, history: History, events: Events) -> Array:
+        priors, size = np.empty((self._n_priors, events.size)), self._block_size
+
+        def of_block(start: int) -> None:
+            rows = events.by_time[start : start + size]
+            asked, moments = np.full(len(rows), self._everyone), events.times.take(rows)
+            summary, _ = _summary(history.labels, asked, moments, moments[:0], history.n_slots)
+            write_priors(summary[0], len(rows), 0, rows, priors)
+
+        if self._n_priors:
+            map_threads(of_block, range(0, events.size, size), events.n_threads)
+        return priors
+
+    def _windows(self, clock: Clock) -> Array:
+        if clock not in self._windows_on:
+            check_lengths("windows", self.recipe.finite, self.schema.time, clock)
+            self._windows_on[clock] = np.array([w.size for w in self.recipe.finite], clock.dtype)
+        return self._windows_on[clock]
+
+    def _block(
+        self, clock: Clock, rows: _Summary, labels: _Summary, own: Array, priors: Array
+    ) -> Array:
+        block = np.empty((len(self._program) + 1, own.shape[1]))
+        formula = self._program, self.recipe.coefficient, float(SECOND if clock.dated else 1)
+        write_features(*formula, *rows, *labels, own, priors, block)
+        return block
+
+    def _require_unfolded(self, history: History, clock: Clock, time: Tick, subject: str) -> None:
+        horizon, keep = history.horizon, self.schema.keep
+        if horizon is None:
+            return
+        reach = self._reach
+        if time <= horizon or time - reach < horizon:
+            raise ValueError(
+                Message(
+                    f"{subject}, at {clock.shown(time)}, needs events that ",
+                    Setting("keep", keep and keep.name),
+                    f" has folded: those up to {clock.shown(horizon)}. Only rows after "
+                    f"{clock.shown(horizon + reach)} can be described. Fit anew and keep more.",
+                )
+            )
+
+
+def _summary(log: Log, series: Array, moments: Array, windows: Array, n_slots: int) -> _Summary:
+    return summarize(log.totals(series, moments, windows, n_slots), log.measures, moments)
+
+
+def _gathered(columns: Array, rows: Array) -> Array:
+    out = np.empty((len(columns), len(rows)), columns.dtype)
+    for i in range(len(out)):
+        gather(columns[i], rows, out[i])
+    return out

@@ -1,0 +1,57 @@
+"""What a HistoryFeaturizer counts."""
+
+from dataclasses import dataclass
+
+from countwise.columns.labels import Labelling
+from countwise.history.count.history import History
+from countwise.history.count.history_table import HistoryTable
+from countwise.history.read.events import Events
+from countwise.history.read.labels import read_labels
+from countwise.history.read.schema import Schema
+from countwise.kernels.key_table import KeyTable
+from countwise.protocol import Batch, Plan, Reads
+
+
+@dataclass(frozen=True)
+class HistoryPlan(Plan):
+    schema: Schema
+    labelling: Labelling
+    counted: HistoryTable | None = None  # the table that is to be updated
+    with_rows: bool = True  # False adds only the labels, of rows that were counted before
+
+    @property
+    def reads(self) -> Reads:
+        is_numeric = self.labelling.target_type == "numeric"
+        return Reads(
+            self.schema.roles(self.with_rows, with_labels=True),
+            target="number" if is_numeric else "label",
+            classes=self.labelling.classes or self.labelling.known,
+        )
+
+    def empty(self) -> HistoryTable:
+        is_numeric = self.labelling.target_type == "numeric"
+        classes = None if is_numeric else self.labelling.classes or []
+        keys = [KeyTable() for _ in self.schema.sources]
+        return self._table(keys, History.empty(self.schema, None, classes))
+
+    def count(self, batch: Batch) -> HistoryTable:
+        return self.table_of(self.read(batch), batch).trim()
+
+    def read(self, batch: Batch) -> Events:
+        if batch.weights is not None:
+            raise ValueError("A history counts each event once, so it takes no weights.")
+        table, arguments = self.counted, (batch.X, self.schema, batch.n_threads, self.with_rows)
+        if table is None:
+            return Events(*arguments)
+        return table.guard.read(lambda: Events(*arguments, table.history.clock, table.values))
+
+    def table_of(self, events: Events, batch: Batch) -> HistoryTable:
+        """The table of these events, with nothing folded yet."""
+        labels = read_labels(events, batch.y, self.schema, self.labelling)
+        history = History.of(self.schema, events, labels, self.with_rows)
+        return self._table([KeyTable.of(column.keys) for column in events.keys], history)
+
+    def _table(self, keys: list[KeyTable], history: History) -> HistoryTable:
+        table = HistoryTable(self.schema, keys, history)
+        table.labelling = self.labelling
+        return table

@@ -1,0 +1,1 @@
+"""Rows as events: their keys, times, values and labels, checked."""
