@@ -34,6 +34,7 @@ def _rows(n=120):
             "zip": rng.choice(["00501", "00601", None], n),
             "kind": rng.choice(["fee", "loan", "sale"], n),
             "amount": rng.integers(1, 99, n) / 4,
+            "at": np.arange(n) // 3,
         }
     )
     return frame, sp.random(n, 7, 0.4, "csr", rng=0, data_rvs=lambda size: 1 + np.arange(size) % 3)
@@ -47,6 +48,7 @@ class Case(NamedTuple):
     estimator: Any
     label: str | None = None
     learns: bool = True
+    decays: bool = True
 
     def X(self, rows):
         if not self.estimator.takes_rows:
@@ -55,6 +57,10 @@ class Case(NamedTuple):
 
     def data(self, rows):
         return self.X(rows), self.label and ROWS[self.label][rows]
+
+    def update(self, model, rows, decay, **options):
+        options |= {"decay": decay} if self.decays else {}
+        return model.partial_fit(*self.data(rows), **options)
 
     def fit(self, rows):
         return clone(self.estimator).fit(*self.data(rows))
@@ -76,6 +82,11 @@ CASES = {
     "bm25": Case(cw.BM25Transformer()),
     "classes": Case(cw.CountFeaturizer(KEYS, crosses=2, garbage_bin_threshold=2), "kind"),
     "sketch": Case(cw.CountFeaturizer(KEYS, table="sketch", sketch_bits=5), "amount"),
+    "history": Case(
+        cw.HistoryFeaturizer(KEYS, time="at", windows=[4, "all"], label_delay=2, values="amount"),
+        "kind",
+        decays=False,
+    ),
     "table": Case(
         cw.TableFeaturizer(["note"], KEYS, vectorizer=cw.TfidfVectorizer(max_features=20)), "kind"
     ),
@@ -133,7 +144,7 @@ def test_columns_hold_until_a_refresh(case, tmp_path):
 
 @cases()
 def test_files_and_pickles_keep_everything(case, tmp_path):
-    model = case.fit(EARLY).partial_fit(*case.data(LATE), decay=0.5, batch_id="late")
+    model = case.update(case.fit(EARLY), LATE, 0.5, batch_id="late")
     model.save(tmp_path / "model.cw")
     for twin in (cw.load(tmp_path / "model.cw"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(case.features(twin), case.features(model))
@@ -177,10 +188,10 @@ def test_a_driver_gives_what_memory_gives(case):
 
 @cases(lambda case: case.learns)
 def test_a_batch_is_counted_once(case):
-    model = case.fit(EARLY).partial_fit(*case.data(LATE), decay=0.5, batch_id=7)
+    model = case.update(case.fit(EARLY), LATE, 0.5, batch_id=7)
     before = case.features(model)
     with pytest.warns(UserWarning, match="'7' was counted before"):
-        model.partial_fit(*case.data(LATE), decay=0.5, batch_id=7)
+        case.update(model, LATE, 0.5, batch_id=7)
     assert_array_equal(case.features(model), before)
     with pytest.raises(ValueError, match="both models have counted the batch '7'"):
         model.merge(clone(case.estimator).partial_fit(*case.data(LATE), batch_id="7"))
@@ -190,9 +201,9 @@ def test_a_batch_is_counted_once(case):
 @pytest.mark.parametrize("decay", [1, 0.5])
 def test_an_interrupt_anywhere_leaves_the_old_table_or_the_new(case, decay):
     """Ctrl-C is raised at one line of our code after another, until an update gets through."""
-    start, data = case.fit(EARLY), case.data(LATE)
+    start = case.fit(EARLY)
     old, frozen = case.features(start, LATE), pickle.dumps(start)
-    new, outcomes = case.features(start.partial_fit(*data, decay=decay), LATE), set()
+    new, outcomes = case.features(case.update(start, LATE, decay), LATE), set()
     watched = ("guard", "protocol", "estimator", "_table", "counts", "index", "lexicon", "joined")
 
     for stop in count(0, 7):
@@ -211,7 +222,7 @@ def test_an_interrupt_anywhere_leaves_the_old_table_or_the_new(case, decay):
         with suppress(KeyboardInterrupt):
             sys.settrace(trace)
             try:
-                finished = model.partial_fit(*data, decay=decay, batch_id="late") is model
+                finished = case.update(model, LATE, decay, batch_id="late") is model
             finally:
                 sys.settrace(None)
         is_new = model.batch_ids_ == ["late"]
@@ -219,7 +230,7 @@ def test_an_interrupt_anywhere_leaves_the_old_table_or_the_new(case, decay):
         assert_array_equal(case.features(model, LATE), new if is_new else old)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            model.partial_fit(*data, decay=decay, batch_id="late")  # the retry
+            case.update(model, LATE, decay, batch_id="late")  # the retry
         assert_array_equal(case.features(model, LATE), new)
         if finished:
             break
@@ -236,7 +247,7 @@ def test_readers_see_one_table_or_the_next(case):
     updates = [slice(start, start + 8) for start in range(40, 120, 8)]
     states = {case.features(step).tobytes()}
     for rows in updates:
-        states.add(case.features(step.partial_fit(*case.data(rows), decay=0.9)).tobytes())
+        states.add(case.features(case.update(step, rows, 0.9)).tobytes())
     seen, done = [], threading.Event()
 
     def read():
@@ -250,7 +261,7 @@ def test_readers_see_one_table_or_the_next(case):
     for reader in readers:
         reader.start()
     for rows in updates:
-        model.partial_fit(*case.data(rows), decay=0.9)
+        case.update(model, rows, 0.9)
     done.set()
     for reader in readers:
         reader.join()

@@ -66,7 +66,11 @@ class Schema(NamedTuple):
         check_lengths("keep", [self.keep] if self.keep else [], self.time, clock)
 
     def encode(self) -> State:
-        return self._asdict()
+        return self._asdict() | {
+            "delay": list(self.delay),
+            "half_lives": list(map(list, self.half_lives)),
+            "keep": self.keep and list(self.keep),
+        }
 
     @classmethod
     def decode(cls, state: State) -> "Schema":
