@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-EVERYTHING = ("counts", "log_odds", "backoff", "total", "rate")
+EVERYTHING = ("counts", "log_odds", "backoff", "total", "rate", "log_counts")
 
 
 def random_rows(seed, n=120, n_classes=3, weighted=False):
@@ -22,7 +22,7 @@ def take(X, rows):
 
 
 def describe(value, seen, classes, *, total, scale=1, prior="empirical", c=1, threshold=0):
-    """All five features of a value, where `seen` lists (value, label, weight)."""
+    """All features of a value, where `seen` lists (value, label, weight)."""
 
     def weight_of(key):
         return sum(w for v, _, w in seen if v == key)
@@ -33,14 +33,16 @@ def describe(value, seen, classes, *, total, scale=1, prior="empirical", c=1, th
     if classes is None:
         everything = sum(w for _, _, w in seen)
         mean = sum(y * w for _, y, w in seen) / everything if everything else 0
-        return [n * scale, (sum(y * w for y, w in chosen) + c * mean) / (n + c), backs_off, total]
+        smoothed = (sum(y * w for y, w in chosen) + c * mean) / (n + c)
+        return [n * scale, smoothed, backs_off, total, math.log(1 + n * scale)]
     counts = [sum(w for y, w in chosen if y == label) for label in classes]
     shares = [sum(w for _, y, w in seen if y == label) or 0.5 for label in classes]
     shares = [1] * len(classes) if prior == "uniform" else shares
     rates = [(k + c * p / sum(shares)) / (n + c) for k, p in zip(counts, shares, strict=True)]
     rates = rates[:1] if len(classes) == 2 else rates
     log_odds = [math.log(rate / (1 - rate)) for rate in rates]
-    return [*(k * scale for k in counts), *log_odds, backs_off, total, *rates]
+    logs = [math.log(1 + k * scale) for k in counts]
+    return [*(k * scale for k in counts), *log_odds, backs_off, total, *rates, *logs]
 
 
 def _columns(X, crosses):

@@ -1,4 +1,6 @@
+import json
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer, passes
+from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer, load, passes
 from countwise.categorical.read.folds import hashed_folds
 
 
@@ -107,3 +109,58 @@ def test_a_counter_that_gives_frames(orders):
     plain = TableFeaturizer(categorical=["shop"], label="fraud")
     framed = clone(plain).set_params(counter=CountFeaturizer().set_output(transform="pandas"))
     assert_array_equal(*(table.fit_transform(orders).toarray() for table in (plain, framed)))
+
+
+def test_numbers_pass_through_after_the_counts(orders, tmp_path):
+    frame = orders.assign(amount=orders.amount.where(orders.order_id % 7 > 0))
+    featurizer = table(numeric=["amount", "order_id"])
+    found = featurizer.fit_transform(frame).toarray()
+    assert_array_equal(found[:, :-2], table().fit_transform(frame).toarray())
+    assert_array_equal(found[:, -2:], frame[["amount", "order_id"]])
+    assert featurizer.get_feature_names_out()[-2:].tolist() == ["amount", "order_id"]
+    featurizer.save(tmp_path / "model.cw")
+    for twin in (load(tmp_path / "model.cw"), pickle.loads(pickle.dumps(featurizer))):
+        assert_array_equal(twin.transform(frame).toarray()[:, -2:], found[:, -2:])
+    with pytest.raises(ValueError, match="Cannot merge: numeric is"):
+        featurizer.merge(table().fit(frame))
+    with pytest.raises(ValueError, match="cannot be a feature"):
+        table(numeric=["fraud"]).fit(frame)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [1, None, 0],
+        ["1", " NA", "0.0"],
+        [Decimal(1), pd.NA, np.float32(0)],
+        pd.Series([True, None, False], dtype="boolean"),
+        pd.Series([1, None, 0], dtype="category"),
+        pl.Series([1, None, 0], dtype=pl.UInt8),
+    ],
+)
+def test_a_missing_number_is_nan_and_not_zero(column):
+    found = TableFeaturizer(numeric="n").fit_transform({"n": column})
+    assert_array_equal(found.toarray().ravel(), [1, np.nan, 0])
+
+
+@pytest.mark.parametrize(
+    "column", [["1,5"], np.array([np.inf]), [[1, 2]], [10**400], np.array([5], "M8[ns]")]
+)
+def test_what_is_no_number_is_refused_and_counts_nothing(column):
+    featurizer = TableFeaturizer(["t"], numeric=["n"]).fit({"t": ["red"], "n": [1]})
+    with pytest.raises(ValueError, match="numeric column 'n' holds"):
+        featurizer.partial_fit({"t": ["red"], "n": column})
+    assert featurizer.table_.n_rows == 1
+
+
+@pytest.mark.parametrize("vectorizer", [None, HashingVectorizer()])
+def test_one_row_of_json_gets_the_features_of_transform(orders, vectorizer):
+    featurizer = table(numeric=["amount"], vectorizer=vectorizer).fit(orders[:1000])
+    requests = json.loads(orders[1000:1040].to_json(orient="records"))
+    for request, expected in zip(requests, featurizer.transform(orders[1000:1040]), strict=True):
+        assert abs(featurizer.transform_one(request) - expected).max() < 1e-15
+    for name in ("note", "shop", "amount"):
+        with pytest.raises(ValueError, match=name):
+            featurizer.transform_one({k: v for k, v in requests[0].items() if k != name})
+    with pytest.raises(TypeError, match="takes a dict"):
+        featurizer.transform_one(requests)

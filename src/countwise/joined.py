@@ -125,8 +125,12 @@ def share_of(batch: Batch, place: Place, reads: Reads) -> Batch:
 
 def _joined_reads(parts: Mapping[Place, Reads]) -> Reads:
     columns: dict[str, Role] = {}
-    for reads in parts.values():
-        columns |= reads.columns
+    for reads in parts.values():  # a number can be read from a key, but a key not from a number
+        columns |= {
+            name: role
+            for name, role in reads.columns.items()
+            if role != "optional number" or name not in columns
+        }
     columns |= {str(place.column): "text" for place, reads in parts.items() if reads.documents}
     labelled = [reads for reads in parts.values() if reads.target or reads.classes]
     return labelled[0]._replace(columns=columns) if labelled else Reads(columns)
@@ -156,6 +160,19 @@ def frame_of(X: Any) -> Frame:
 def side_by_side(blocks: list[Any]) -> sp.csr_matrix:
     sparse = [block if sp.issparse(block) else _sparse(np.asarray(block)) for block in blocks]
     return sp.csr_matrix(sparse[0] if len(sparse) == 1 else sp.hstack(sparse, format="csr"))
+
+
+def one_row(pieces: Iterable[Any]) -> sp.csr_matrix:
+    """`side_by_side` for 1-D arrays and CSR matrices of one row, without SciPy's slow joining."""
+    values, columns, width = [], [], 0
+    for piece in pieces:
+        is_dense = isinstance(piece, np.ndarray)
+        used = piece.nonzero()[0] if is_dense else piece.indices
+        values.append(piece[used] if is_dense else piece.data)
+        columns.append(used.astype(np.int64) + width)
+        width += piece.shape[-1]
+    data = np.concatenate(values)
+    return sp.csr_matrix((data, np.concatenate(columns), np.array([0, len(data)])), (1, width))
 
 
 def _sparse(dense: Array) -> sp.csr_matrix:

@@ -12,6 +12,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
@@ -25,7 +26,7 @@ from countwise.core.modelfile import MAX_COUNT
 from countwise.core.names import listing
 from countwise.kernels.strings import Spans
 
-Role = Literal["text", "key", "exact key", "number", "time"]
+Role = Literal["text", "key", "exact key", "number", "optional number", "time"]
 
 
 class Survey(Protocol):
@@ -195,6 +196,44 @@ class Plan(ABC):
     @abstractmethod
     def count(self, batch: Batch) -> Table:
         """A new table of these rows alone. Every check of the rows happens here."""
+
+
+class NoCounts(Table):
+    """It lets an estimator that learns nothing go wherever the others go."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        super().__init__()
+        self.own_settings = settings
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.own_settings
+
+    @property
+    def n_rows(self) -> float:
+        return 0
+
+    def sections(self) -> list[Section]:
+        return []
+
+    def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
+        return []
+
+
+@dataclass(frozen=True)
+class NothingToCount(Plan):
+    settings: dict[str, Any]
+    wanted: Reads
+
+    @property
+    def reads(self) -> Reads:
+        return self.wanted
+
+    def empty(self) -> NoCounts:
+        return NoCounts(self.settings)
+
+    def count(self, batch: Batch) -> NoCounts:
+        return self.empty()
 
 
 class Describer(NamedTuple):

@@ -1,6 +1,6 @@
-"""TableFeaturizer: the text and categorical columns of one frame, as one sparse matrix."""
+"""TableFeaturizer: the text, categorical and numeric columns of one frame, as one sparse matrix."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,12 +10,11 @@ from sklearn.exceptions import NotFittedError
 from typing_extensions import Self
 
 from countwise.categorical import CountFeaturizer
-from countwise.columns.frames import Frame
 from countwise.core.arrays import Array
 from countwise.core.guard import Guard
 from countwise.core.modelfile import State, require
 from countwise.core.rules import NONE, Rule, instance
-from countwise.estimator import Estimator, decode_estimator, public
+from countwise.estimator import Estimator, public
 from countwise.joined import (
     JoinedPlan,
     JoinedTable,
@@ -23,13 +22,14 @@ from countwise.joined import (
     frame_of,
     joined_describer,
     naming_column,
+    one_row,
     side_by_side,
 )
 from countwise.kernels.threads import thread_count
+from countwise.numeric import Numbers
+from countwise.parts import KINDS, VECTORIZERS, Parts, listed
 from countwise.protocol import Batch, Describer, Survey, require_same
 from countwise.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
-
-VECTORIZERS = (CountVectorizer, HashingVectorizer, TfidfVectorizer)
 
 _NAME = instance("a column name", str)
 _NAMES = _NAME | Rule(
@@ -39,8 +39,6 @@ _NAMES = _NAME | Rule(
 
 
 _COUNTER = Place("counter")
-
-_Parts = dict[Place, Any]
 
 
 class _SurveyOfPart(NamedTuple):
@@ -53,7 +51,7 @@ class _SurveyOfPart(NamedTuple):
 
 @public("countwise")
 class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Features for a frame: the terms of its text columns, then the counts of its categories.
+    """Features for a frame: the terms of its texts, the counts of its categories, its numbers.
 
     Columns are picked by name and the rest are ignored. A missing text is an empty one.
 
@@ -61,6 +59,8 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
     ----------
     text, categorical : list of column names
         Each text column gets a vocabulary of its own.
+    numeric : list of column names
+        Numbers to pass through as they are. A missing one is NaN.
     label, weight : column name, optional
         Where to find `y` and `sample_weight` when they are not passed.
     vectorizer : TfidfVectorizer, CountVectorizer or HashingVectorizer, optional
@@ -90,6 +90,7 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
     _rules: ClassVar[dict[str, Rule]] = {
         "text": _NAMES,
         "categorical": _NAMES,
+        "numeric": _NAMES,
         "label": _NAME | NONE,
         "weight": _NAME | NONE,
         "vectorizer": instance("a countwise vectorizer", *VECTORIZERS) | NONE,
@@ -100,6 +101,7 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
 
     vectorizers_: dict[str, Any]
     counter_: CountFeaturizer | None
+    numbers_: Numbers | None
     file_settings_: dict[str, Any]
     _guard: Guard
 
@@ -108,6 +110,7 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         text: Sequence[str] = (),
         categorical: Sequence[str] = (),
         *,
+        numeric: Sequence[str] = (),
         label: str | None = None,
         weight: str | None = None,
         vectorizer: CountVectorizer | HashingVectorizer | TfidfVectorizer | None = None,
@@ -152,9 +155,20 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         frame, parts = frame_of(X), self._parts()
 
         def blocks() -> list[Any]:
-            return [part.transform(_share(place, part, frame)) for place, part in parts.items()]
+            return [p.transform(KINDS[at.kind].share(at, p, frame)) for at, p in parts.items()]
 
-        return side_by_side(self.table_.guard.read(blocks))
+        return side_by_side(self._guard.read(blocks))
+
+    def transform_one(self, row: Mapping[str, Any]) -> sp.csr_matrix:
+        """`transform([row])` for one `{column: value}`, at a fraction of the cost."""
+        parts = self._parts()
+        if not hasattr(row, "keys"):
+            raise TypeError(f"transform_one takes a dict of column: value; got {row!r:.60}.")
+
+        def pieces() -> list[Any]:
+            return [KINDS[at.kind].describe_one(at, part, row) for at, part in parts.items()]
+
+        return one_row(self._guard.read(pieces))
 
     def partial_fit(
         self,
@@ -174,11 +188,11 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         return self._update(self._batch(X, y, sample_weight), decay, batch_id, refresh)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """`column__term` for each term, followed by the names that CountFeaturizer gives."""
+        """`column__term` for each term, the names that CountFeaturizer gives, the numbers'."""
         parts = self._parts()
 
         def names() -> list[str]:
-            return [name for place, part in parts.items() for name in _names(place, part)]
+            return [name for at, part in parts.items() for name in KINDS[at.kind].names(at, part)]
 
         return np.array(self.table_.guard.read(names), object)
 
@@ -229,35 +243,26 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
             with naming_column(place.column):
                 part.check_columns()
 
-    def _parts(self) -> _Parts:
+    def _parts(self) -> Parts:
         if not self._has_table():
             raise NotFittedError("This TableFeaturizer instance is not fitted yet: call fit first.")
-        parts: _Parts = {Place("text", name): part for name, part in self.vectorizers_.items()}
-        return parts if self.counter_ is None else parts | {_COUNTER: self.counter_}
+        parts: Parts = {}
+        for kind in KINDS.values():
+            parts |= kind.from_attribute(vars(self).get(kind.attribute))
+        return parts
 
-    def _new_parts(self) -> _Parts:
+    def _new_parts(self) -> Parts:
         self._validate()
-        text, categorical = _listed(self.text), _listed(self.categorical)
-        if len(set(text)) < len(text):
-            raise ValueError(f"A text column is listed twice in {text!r}.")
-        vectorizer = self.vectorizer or TfidfVectorizer(whole_words=True)
-        parts: _Parts = {
-            Place("text", name): clone(vectorizer).set_params(missing="empty") for name in text
-        }
-        if categorical or (self.counter is not None and self.counter.crosses):
-            parts[_COUNTER] = clone(self.counter or CountFeaturizer()).set_params(
-                columns=categorical
-            )
+        parts = {place: part for kind in KINDS.values() for place, part in kind.new(self).items()}
         if not parts:
             raise ValueError("Name at least one text or categorical column.")
         if any(self.label in _columns(place, part) for place, part in parts.items()):
             raise ValueError(f"The label {self.label!r} cannot be a feature too: it would leak.")
         return parts
 
-    def _take(self, parts: _Parts, file_settings: Mapping[str, Any] = {}) -> None:
+    def _take(self, parts: Parts, file_settings: Mapping[str, Any] = {}) -> None:
         self.__dict__.update(
-            vectorizers_={place.column: p for place, p in parts.items() if place.kind == "text"},
-            counter_=parts.get(_COUNTER),
+            {kind.attribute: kind.to_attribute(parts) for kind in KINDS.values()},
             file_settings_=dict(file_settings),
             _guard=JoinedTable({place: part.table_ for place, part in parts.items()}, {}).guard,
         )
@@ -270,10 +275,11 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
     def _has_table(self) -> bool:
         return "vectorizers_" in vars(self)
 
-    def _settings(self, parts: _Parts) -> dict[str, Any]:
+    def _settings(self, parts: Parts) -> dict[str, Any]:
         return {
             "text": sorted(str(place.column) for place in parts if place.kind == "text"),
-            "categorical": sorted(_listed(self.categorical)),
+            "categorical": sorted(listed(self.categorical)),
+            "numeric": sorted(listed(self.numeric)),
             "the presence of counts": _COUNTER in parts,
         }
 
@@ -287,34 +293,31 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
 
     def _batch(self, X: Any, y: Any, weights: Any) -> Batch:
         frame, parts = frame_of(X), self._parts() if self._has_table() else self._new_parts()
-        if _COUNTER in parts or _listed(self.categorical):
+        if _COUNTER in parts or listed(self.categorical):
             if y is None and self.label is None:
                 raise ValueError(
                     "Categorical columns need a label: pass y, or name it with label=."
                 )
             y = frame.column(self.label) if y is None else y
             weights = frame.column(self.weight) if weights is None and self.weight else weights
-        return Batch(frame, y, weights, min(thread_count(part.n_jobs) for part in parts.values()))
+        n_threads = min(thread_count(getattr(part, "n_jobs", -1)) for part in parts.values())
+        return Batch(frame, y, weights, n_threads)
 
     def _arguments(
         self, place: Place, part: Any, batch: Batch, groups: Any, times: Any
     ) -> tuple[Any, ...]:
         """For a part's own `fit` or `fit_transform`, which a user's subclass may override."""
-        X = _share(place, part, batch.X)
-        return (X,) if place.kind == "text" else (X, batch.y, batch.weights, groups, times)
+        kind = KINDS[place.kind]
+        return kind.share(place, part, batch.X), *kind.outcomes(batch._replace(times=times), groups)
 
     def _encode_state(self, canonical: bool) -> State:
-        return {
-            "text": [[name, part.encoded()] for name, part in self.vectorizers_.items()],
-            "counter": None if self.counter_ is None else self.counter_.encoded(),
-            "files": self.file_settings_,
-        }
+        parts = {name: kind.encode(getattr(self, kind.attribute)) for name, kind in KINDS.items()}
+        return parts | {"files": self.file_settings_}
 
     def _decode_state(self, state: State) -> None:
-        parts = {Place("text", name): decode_estimator(p, VECTORIZERS) for name, p in state["text"]}
-        require(all(isinstance(at.column, str) for at in parts), "a column's name is not text")
-        if state["counter"] is not None:
-            parts[_COUNTER] = decode_estimator(state["counter"], [CountFeaturizer])
+        parts: Parts = {}
+        for name, kind in KINDS.items():
+            parts |= kind.decode(state.get(name))
         require(parts, "it has no columns")
         require(isinstance(state["files"], dict), "its file settings are malformed")
         self._take(parts, state["files"])
@@ -326,30 +329,4 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
 
 
 def _columns(place: Place, part: Any) -> list[str]:
-    """The names of the columns that a part reads."""
-    if place.column is not None:
-        return [place.column]
-    if part.__sklearn_is_fitted__():
-        return part.table_.keying.columns
-    crosses = part.crosses if isinstance(part.crosses, Collection) else ()
-    members = (name for cross in crosses if not isinstance(cross, str) for name in cross)
-    return list(dict.fromkeys([*_listed(part.columns), *members]))
-
-
-def _share(place: Place, part: Any, frame: Frame) -> Any:
-    if place.column is not None:
-        return frame.column(place.column)
-    return {name: frame.column(name) for name in _columns(place, part)}
-
-
-def _names(place: Place, part: Any) -> Iterable[str]:
-    if place.column is None:
-        return part.get_feature_names_out()
-    with naming_column(place.column):
-        is_hashed = isinstance(part, HashingVectorizer)
-        terms = range(part.n_features) if is_hashed else part.get_feature_names_out()
-    return (f"{place.column}__{term}" for term in terms)
-
-
-def _listed(names: Any) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    return KINDS[place.kind].columns(place, part)

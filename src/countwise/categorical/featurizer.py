@@ -61,7 +61,7 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         Values whose total is less than this are pooled, and unseen values join them.
     noise_scale : float
         The scale of Laplace noise on the counts of training rows. It gives no privacy.
-    features : list of "counts", "log_odds", "backoff", "total", "rate"
+    features : list of "counts", "log_odds", "backoff", "total", "rate", "log_counts"
         The output for each column, always in this order. With a numeric target, "log_odds" and
         "rate" both mean the smoothed mean.
     table : "exact" or "sketch"

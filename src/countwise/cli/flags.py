@@ -58,8 +58,9 @@ class Columns:
 
     text: list[str] | None = flag("A column of text. Repeatable.", metavar="COLUMN")
     categorical: list[str] | None = flag("A column of categories. Repeatable.", metavar="COLUMN")
+    numeric: list[str] | None = flag("Numbers to pass through. Repeatable.", metavar="COLUMN")
     label: str | None = flag("The column to predict; categories need it.", metavar="COLUMN")
-    weight: str | None = flag("A column of row weights for the categories.", metavar="COLUMN")
+    weight: str | None = flag("Row weights, for the counts and the output.", metavar="COLUMN")
 
 
 @dataclass
@@ -111,7 +112,8 @@ class FormulaFlags:
     heading = "From counts to features (modify can change these)"
 
     features: str | None = flag(
-        "Some of counts, log_odds, backoff, total, rate. Default: the first three.", metavar="A,B"
+        "Some of counts, log_odds, backoff, total, rate, log_counts. Default: the first three.",
+        metavar="A,B",
     )
     prior: str | None = flag(
         "empirical (the default), uniform, or shares such as 0.9,0.1.", metavar="PRIOR"

@@ -6,7 +6,8 @@ from typing import Any
 from countwise.categorical import CountFeaturizer
 from countwise.cli.console import counted, say
 from countwise.joined import naming_column
-from countwise.table import VECTORIZERS, TableFeaturizer
+from countwise.parts import VECTORIZERS
+from countwise.table import TableFeaturizer
 from countwise.text import HashingVectorizer
 
 _MOST_HASHED_FEATURES = 1 << 24
@@ -70,6 +71,7 @@ def counter_of(model: Any, action: str) -> CountFeaturizer:
 def contents(table: TableFeaturizer) -> list[str]:
     """What a model holds, one line for each column and one for the label."""
     lines = [f"{name}: {_terms_of(name, part)}" for name, part in table.vectorizers_.items()]
+    lines += [f"{name}: a number" for name in (table.numbers_.columns if table.numbers_ else ())]
     if table.counter_ is None:
         return lines
     counts = table.counter_.table_

@@ -36,12 +36,13 @@ def new_model(
             "needs a --categorical column",
         )
     names = [*(columns.text or ()), *(columns.categorical or ()), *(n for c in crosses for n in c)]
-    names += filter(None, [columns.label, columns.weight])
+    names += filter(None, [*(columns.numeric or ()), columns.label, columns.weight])
     real = dict(zip(names, files.real_names(names), strict=True))
     real_crosses = [tuple(real[name] for name in cross) for cross in crosses]
     return TableFeaturizer(
         [real[name] for name in columns.text or ()],
         [real[name] for name in columns.categorical or ()],
+        numeric=[real[name] for name in columns.numeric or ()],
         label=real.get(columns.label or ""),
         weight=real.get(columns.weight or ""),
         vectorizer=_vectorizer(text) if columns.text else None,

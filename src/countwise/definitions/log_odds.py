@@ -14,7 +14,8 @@ from countwise.core.arrays import Array
 from countwise.core.messages import Message, Setting
 from countwise.definitions.classes import positions
 
-FEATURES = ("counts", "log_odds", "backoff", "total", "rate")  # in the order of their columns
+# In the order of their columns.
+FEATURES = ("counts", "log_odds", "backoff", "total", "rate", "log_counts")
 
 _UNSEEN_CLASS = 0.5  # the rows that the empirical prior credits to a class without any
 _SMALLEST_SHARE = 1e-15  # keeps 1 - p from rounding to zero
@@ -37,6 +38,15 @@ def log_odds(n: Array, p: Array, c: float) -> Array:
     return np.log((n + c * p) / (n.sum(axis=-1, keepdims=True) - n + c * (1 - p)))
 
 
+def log_counts(n: Array) -> Array:
+    """`ln(1 + n)`, which is of a size with the log-odds however many rows there are.
+
+    >>> log_counts(np.array([0, 1_000_000])).round(1)
+    array([ 0. , 13.8])
+    """
+    return np.log1p(n)
+
+
 def smoothed_mean(weight: Any, total: Any, overall_mean: Any, c: float) -> Any:
     """What stands in for both with a numeric target."""
     return (total + c * overall_mean) / (weight + c)
@@ -57,7 +67,7 @@ def layout(features: Sequence[str], classes: list[Any] | None) -> list[Feature]:
     """
     if classes is None:
         features = ["log_odds" if kind == "rate" else kind for kind in features]
-        endings = {"counts": ["Count"], "log_odds": ["Mean"]}
+        endings = {"counts": ["Count"], "log_odds": ["Mean"], "log_counts": ["LogCount"]}
     else:
         each = [class_name(i) for i in range(len(classes))]
         free = each[:1] if len(each) == 2 else each  # the second of two classes adds nothing
@@ -65,6 +75,7 @@ def layout(features: Sequence[str], classes: list[Any] | None) -> list[Feature]:
             "counts": [f"{name}_Count" for name in each],
             "log_odds": [f"{name}_LogOdds" for name in free],
             "rate": [f"{name}_Rate" for name in free],
+            "log_counts": [f"{name}_LogCount" for name in each],
         }
     endings |= {"backoff": ["IsBackoff"], "total": ["Total"]}
     return [Feature(kind, end) for kind in FEATURES if kind in features for end in endings[kind]]

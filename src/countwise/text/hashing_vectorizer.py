@@ -1,7 +1,6 @@
 """HashingVectorizer: the vectorizer that learns nothing."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -10,12 +9,11 @@ from numpy.typing import DTypeLike
 from sklearn.feature_extraction import text as sklearn_text
 from typing_extensions import Self
 
-from countwise.core.guard import Step
 from countwise.core.modelfile import State
 from countwise.core.rules import BOOLEAN, Rule, integer
 from countwise.definitions.tokenizer import DEFAULT_PATTERN
 from countwise.estimator import public
-from countwise.protocol import Batch, Change, Describer, Plan, Reads, Section, Survey, Table
+from countwise.protocol import Batch, Describer, NoCounts, NothingToCount, Survey
 from countwise.text.count.hasher import Hasher, pack_features
 from countwise.text.derive.idf import NORM
 from countwise.text.derive.matrix import MAX_INT32, Weighting, assemble
@@ -24,43 +22,6 @@ from countwise.text.read.parameters import analysis_of, overrides, warn_of_cut_w
 from countwise.text.vectorizer import Vectorizer
 
 _Function = Callable[[Any], Any]
-
-
-class NoCounts(Table):
-    """It lets a HashingVectorizer go wherever the others go."""
-
-    def __init__(self, settings: dict[str, Any]) -> None:
-        super().__init__()
-        self.term_settings = settings
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return self.term_settings
-
-    @property
-    def n_rows(self) -> float:
-        return 0
-
-    def sections(self) -> list[Section]:
-        return []
-
-    def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
-        return []
-
-
-@dataclass(frozen=True)
-class NothingToCount(Plan):
-    settings: dict[str, Any]
-
-    @property
-    def reads(self) -> Reads:
-        return DOCUMENTS
-
-    def empty(self) -> NoCounts:
-        return NoCounts(self.settings)
-
-    def count(self, batch: Batch) -> NoCounts:
-        return self.empty()
 
 
 @public("countwise.text")
@@ -136,12 +97,12 @@ class HashingVectorizer(  # type: ignore[call-arg]
     @property
     def table_(self) -> NoCounts:
         table: NoCounts = self.__dict__.setdefault("_table", NoCounts({}))
-        table.term_settings = self._term_settings()
+        table.own_settings = self._term_settings()
         return table
 
     def plan(self, survey: Survey | None = None, *, training: bool = False) -> NothingToCount:
         self._check_before_fitting()
-        return NothingToCount(self._term_settings())
+        return NothingToCount(self._term_settings(), DOCUMENTS)
 
     update_plan = plan
 

@@ -28,6 +28,7 @@ class Formula(NamedTuple):
     backoff: int
     total: int
     rate: int
+    log_counts: int
 
 
 class Views(NamedTuple):
@@ -62,6 +63,9 @@ def apply_formula(
         if formula.counts >= 0:
             for i in range(max(formula.n_classes, 1)):
                 features[formula.counts + i] = stats[i] * views.scales[view]
+        if formula.log_counts >= 0:
+            for i in range(max(formula.n_classes, 1)):
+                features[formula.log_counts + i] = math.log1p(stats[i] * views.scales[view])
         if formula.n_classes:
             _write_shares(stats, views.priors[view], formula, features)
         elif formula.log_odds >= 0:

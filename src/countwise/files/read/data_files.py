@@ -30,12 +30,24 @@ from countwise.files.read.values import (
     to_ids,
     to_keys,
     to_numbers,
+    to_optional_numbers,
     to_text,
     to_weights,
 )
 from countwise.files.read.workbooks.workbook import Workbook
 
-Role = Literal["text", "key", "exact key", "label", "number", "weight", "time", "id", "verbatim"]
+Role = Literal[
+    "text",
+    "key",
+    "exact key",
+    "label",
+    "number",
+    "optional number",
+    "weight",
+    "time",
+    "id",
+    "verbatim",
+]
 
 _READERS: dict[str, type[Source]] = {
     "csv": Delimited,
@@ -212,6 +224,7 @@ def _converter(
         "exact key": to_exact_keys,
         "label": Labels(known_labels),
         "number": to_numbers,
+        "optional number": to_optional_numbers,
         "weight": to_weights,
         "time": Times(),
         # An id becomes one column of the output, so it needs one type in all files.

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countwise.columns.frames import is_text
+from countwise.definitions.numbers import NO_NUMBER
 from countwise.files.read.source import Cells, first_true
 from countwise.files.spreadsheet import PLAIN_NUMBER
 
@@ -108,9 +109,32 @@ def to_numbers(cells: Cells) -> pa.Array:
     if is_text(values.type):
         values = trimmed(values)
         require(cells, values, "number")
-        numbers = _parsed(cells, values)
     else:
         require(cells, values, "number")
+    return _finite(cells, values)
+
+
+def to_optional_numbers(cells: Cells) -> pa.Array:
+    """Finite float64 values, and null for an empty cell, NaN, `NA` and the like."""
+    values = cells.values
+    if is_text(values.type):
+        values = trimmed(values)
+        is_gap = pc.match_substring_regex(values, f"^{NO_NUMBER.pattern}$")
+    else:
+        is_gap = pc.is_null(values, nan_is_null=True)
+    numbers = _finite(cells, pc.if_else(is_gap, pa.scalar(None, values.type), values))
+    if numbers.null_count:
+        cells.source.notes.append(
+            f"{cells.source.path}: column {cells.name!r} has missing numbers. They are NaN in the "
+            "features, which boosted trees take and linear models do not."
+        )
+    return numbers
+
+
+def _finite(cells: Cells, values: pa.Array) -> pa.Array:
+    if is_text(values.type):
+        numbers = _parsed(cells, values)
+    else:
         try:
             numbers = values.cast(pa.float64(), safe=False)
         except pa.ArrowException:

@@ -1,0 +1,122 @@
+"""Columns of numbers, passed through as features. A missing number is NaN, never zero."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+from typing_extensions import Self
+
+from countwise.columns.frames import as_arrow, as_objects
+from countwise.core.arrays import Array
+from countwise.core.modelfile import State
+from countwise.core.names import unknown_column
+from countwise.core.rules import Rule
+from countwise.definitions.keys import MISSING, key_of
+from countwise.definitions.numbers import NO_NUMBER
+from countwise.estimator import Estimator
+from countwise.joined import frame_of
+from countwise.protocol import Batch, Describer, NoCounts, NothingToCount, Reads, Survey
+
+_NUMBER_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null)
+_TIMES = (date, timedelta, np.datetime64, np.timedelta64)
+
+
+@dataclass(frozen=True)
+class _NumbersPlan(NothingToCount):
+    def count(self, batch: Batch) -> NoCounts:
+        _matrix(self.settings["numeric"], batch.X)  # a bad cell is refused before anything is kept
+        return self.empty()
+
+
+class Numbers(Estimator[NoCounts]):
+    """The part of a TableFeaturizer that has its numeric columns. It learns nothing."""
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "columns": Rule(
+            "a list of names",
+            lambda value: isinstance(value, list) and all(isinstance(name, str) for name in value),
+        )
+    }
+
+    def __init__(self, columns: Sequence[str] = ()) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any) -> Self:
+        self._adopt(self.plan().count(Batch(X)))
+        return self
+
+    def fit_transform(self, X: Any) -> Array:
+        self._adopt(self.plan().empty())
+        return self.transform(X)
+
+    def transform(self, X: Any) -> Array:
+        return _matrix(self.columns, X)
+
+    def transform_one(self, row: Mapping[str, Any]) -> Array:
+        for name in self.columns:
+            if name not in row:
+                raise ValueError(unknown_column(name, list(row.keys())))
+        return np.array([_number(name, row[name]) for name in self.columns])
+
+    def get_feature_names_out(self) -> Array:
+        return np.array(self.columns, object)
+
+    def plan(self, survey: Survey | None = None, *, training: bool = False) -> NothingToCount:
+        reads = Reads(dict.fromkeys(self.columns, "optional number"))
+        return _NumbersPlan({"numeric": sorted(self.columns)}, reads)
+
+    update_plan = plan
+
+    def describer(self, training: Any = None) -> Describer:
+        return Describer(
+            self.plan().reads, self.describe, n_dense=len(self.columns), gives_csr=False
+        )
+
+    def describe(self, batch: Batch) -> Array:
+        return self.transform(batch.X)
+
+    def _encode_table(self, canonical: bool) -> State:
+        return {}
+
+    def _decode_table(self, state: State) -> NoCounts:
+        return self.plan().empty()
+
+
+def _matrix(names: Sequence[str], X: Any) -> Array:
+    frame = frame_of(X)
+    return np.stack([_numbers(name, frame.column(name)) for name in names], axis=1)
+
+
+def _numbers(name: str, column: Any) -> Array:
+    array = as_arrow(column)
+    if array is None or not any(is_kind(array.type) for is_kind in _NUMBER_TYPES):
+        values = as_objects(column) if array is None else array.to_pylist()
+        return np.array([_number(name, value) for value in values], np.float64)
+    numbers = array.cast(pa.float64(), safe=False).to_numpy()
+    for infinity in numbers[np.isinf(numbers)][:1]:
+        raise _refusal(name, float(infinity))
+    return numbers
+
+
+def _number(name: str, value: Any) -> float:
+    """
+    >>> [_number("amount", value) for value in (2, " 1.5", True, None, "NA")]
+    [2.0, 1.5, 1.0, nan, nan]
+    """
+    if isinstance(value, str) and NO_NUMBER.fullmatch(value.strip()):
+        return math.nan
+    try:
+        if not isinstance(value, _TIMES) and not math.isinf(number := float(value)):
+            return number
+    except (TypeError, ValueError, OverflowError):
+        if np.ndim(value) == 0 and not isinstance(value, Mapping) and key_of(value) == MISSING:
+            return math.nan
+    raise _refusal(name, value)
+
+
+def _refusal(name: str, value: Any) -> ValueError:
+    return ValueError(f"The numeric column {name!r} holds {value!r:.60}, not a finite number.")
