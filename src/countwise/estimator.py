@@ -4,6 +4,7 @@ import inspect
 import threading
 import warnings
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any, ClassVar, Generic, TypeVar
 
 from sklearn.base import BaseEstimator
@@ -17,7 +18,7 @@ from countwise.core.file_lock import locked
 from countwise.core.guard import Step
 from countwise.core.modelfile import State, require
 from countwise.core.rules import ParameterError, Rule, number
-from countwise.core.stored_params import decode_params, encode_params, is_ours
+from countwise.core.stored_params import decode_params, encode_params, is_our_class
 from countwise.protocol import Batch, Change, Describer, Hold, Plan, Survey, Table
 
 _Table = TypeVar("_Table", bound=Table)
@@ -39,7 +40,7 @@ def public(module: str) -> Callable[[_Class], _Class]:
 class Estimator(BaseEstimator, Generic[_Table]):
     """Parameters and a table. A subclass says how to plan, describe, encode and decode."""
 
-    _rules: ClassVar[dict[str, Rule]] = {}
+    _rules: ClassVar[dict[str, Rule]] = {}  # for the parameters that a class adds to its bases'
     _not_pickled: ClassVar[frozenset[str]] = frozenset({"_table"})
 
     takes_rows: ClassVar[bool] = True  # as files and Spark hold them, and not a matrix
@@ -161,7 +162,7 @@ class Estimator(BaseEstimator, Generic[_Table]):
     def encoded(self) -> State:
         """The estimator as a model file holds it."""
         name, table = type(self).__name__, self.table_
-        if not is_ours(self):
+        if not is_our_class(type(self)):
             raise ValueError(
                 f"A model file cannot hold the code of the subclass {name}; pickle it."
             )
@@ -201,10 +202,16 @@ class Estimator(BaseEstimator, Generic[_Table]):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, untouched, as scikit-learn requires."""
-        self.__dict__.update({name: arguments[name] for name in self._rules if name in arguments})
+        self.__dict__.update({name: arguments[name] for name in self._all_rules()})
+
+    @classmethod
+    @cache
+    def _all_rules(cls) -> dict[str, Rule]:
+        ours = (vars(base) for base in reversed(cls.__mro__) if is_our_class(base))
+        return {name: rule for base in ours for name, rule in base.get("_rules", {}).items()}
 
     def _validate(self) -> None:
-        for name, rule in self._rules.items():
+        for name, rule in self._all_rules().items():
             rule.check(name, getattr(self, name))
 
     def _update(
@@ -268,7 +275,7 @@ class Estimator(BaseEstimator, Generic[_Table]):
         return pickled | {"_format": modelfile.VERSION, "_state": state}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        ours = next(cls for cls in type(self).__mro__ if cls.__module__.startswith("countwise"))
+        ours = next(filter(is_our_class, type(self).__mro__))
         pickled = dict(pickled)
         version = modelfile.known_version(pickled.pop("_format", 1), "The pickle")
         attributes, state = migrations.upgraded_pickle(ours.__name__, pickled, version)

@@ -9,9 +9,9 @@ import numpy as np
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 
-def is_ours(estimator: Any) -> bool:
-    """Whether its class is one of countwise's, and not a user's subclass."""
-    return type(estimator).__module__.partition(".")[0] == "countwise"
+def is_our_class(cls: type) -> bool:
+    """Whether it is one of countwise's, and not a user's subclass."""
+    return cls.__module__.partition(".")[0] == "countwise"
 
 
 def encode_params(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def _encode(name: str, value: Any) -> Any:
         return {"dtype": np.dtype(value).name}
     if isinstance(value, Mapping):
         return {"dict": [_encode(name, list(pair)) for pair in value.items()]}
-    if is_ours(value):
+    if is_our_class(type(value)):
         return {"estimator": [type(value).__name__, encode_params(value.saved_params())]}
     if callable(value) or isinstance(value, bytes) or not isinstance(value, Iterable):
         raise ValueError(

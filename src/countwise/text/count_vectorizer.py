@@ -69,9 +69,7 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
     array([[0, 1, 2]])
     """
 
-    _rules: ClassVar[dict[str, Rule]] = (
-        Vectorizer._rules | PRUNING_RULES | {"vocabulary": _VOCABULARY | NONE}
-    )
+    _rules: ClassVar[dict[str, Rule]] = PRUNING_RULES | {"vocabulary": _VOCABULARY | NONE}
 
     # scikit-learn would take an argument that is not called X for metadata.
     __metadata_request__partial_fit: ClassVar = {"raw_documents": UNUSED}

@@ -38,7 +38,7 @@ class HashingVectorizer(  # type: ignore[call-arg]
     array([[ 0.,  0.,  0., -3.]])
     """
 
-    _rules: ClassVar[dict[str, Rule]] = Vectorizer._rules | {
+    _rules: ClassVar[dict[str, Rule]] = {
         "n_features": integer(1, MAX_INT32),
         "norm": NORM,
         "alternate_sign": BOOLEAN,

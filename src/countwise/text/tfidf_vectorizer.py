@@ -36,7 +36,7 @@ class TfidfVectorizer(CountVectorizer, sklearn_text.TfidfVectorizer):
            [0.  , 0.81, 0.58]])
     """
 
-    _rules: ClassVar[dict[str, Rule]] = CountVectorizer._rules | TFIDF_RULES
+    _rules: ClassVar[dict[str, Rule]] = TFIDF_RULES
 
     def __init__(
         self,

@@ -44,7 +44,7 @@ _DTYPE = Rule("a numeric type", lambda value: np.dtype(value).kind in "biuf")
 class Vectorizer(Estimator[_Table]):
     """It stands before one of scikit-learn's vectorizers among the bases of a class."""
 
-    _not_pickled = Estimator._not_pickled | {"_stop_words_id", "_listed_from"}
+    _not_pickled = frozenset({"_table", "_stop_words_id", "_listed_from"})
     _rules: ClassVar[dict[str, Rule]] = {
         "input": one_of("content", "filename", "file"),
         "encoding": _STRING,
