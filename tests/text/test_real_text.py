@@ -1,21 +1,28 @@
-"""Parity on a corpus of your own, such as one in many scripts.
+"""Parity on real text in about a hundred languages: the translations that Django ships."""
 
-COUNTWISE_CORPUS=udhr.parquet COUNTWISE_CORPUS_COLUMN=text pytest tests/text/test_real_text.py
-"""
+import gettext
+from importlib.util import find_spec
+from pathlib import Path
 
-import os
-
-import pyarrow.parquet as pq
 import pytest
 from sklearn.feature_extraction import text as theirs
 from text.samples import assert_close
 
 from countwise import text as ours
 
-pytestmark = [
-    pytest.mark.skipif("COUNTWISE_CORPUS" not in os.environ, reason="COUNTWISE_CORPUS is not set"),
-    pytest.mark.filterwarnings("ignore:Words were cut"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore:Words were cut")
+
+
+@pytest.fixture(scope="module")
+def documents():
+    locales = Path(find_spec("django").origin).parent / "conf" / "locale"
+    messages = []
+    for path in sorted(locales.glob("*/LC_MESSAGES/django.mo")):
+        with path.open("rb") as file:
+            catalog = gettext.GNUTranslations(file)._catalog
+        messages += [text for original, text in catalog.items() if original][::4]
+    assert all(any(letter in text for text in messages) for letter in "жकกاのத한α")
+    return messages
 
 
 @pytest.mark.parametrize(
@@ -29,9 +36,7 @@ pytestmark = [
         ("HashingVectorizer", {}),
     ],
 )
-def test_the_same_columns_and_numbers(name, options):
-    column = os.environ.get("COUNTWISE_CORPUS_COLUMN", "text")
-    documents = pq.read_table(os.environ["COUNTWISE_CORPUS"])[column].drop_null().to_pylist()
+def test_the_same_columns_and_numbers(documents, name, options):
     mine, oracle = getattr(ours, name)(**options), getattr(theirs, name)(**options)
     assert_close(mine.fit_transform(documents), oracle.fit_transform(documents))
     assert getattr(mine, "vocabulary_", None) == getattr(oracle, "vocabulary_", None)
