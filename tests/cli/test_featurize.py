@@ -14,7 +14,9 @@ from sklearn.feature_extraction import text
 from countwise.categorical.read.folds import hashed_folds
 from countwise.cli import outputs as _output
 
-COUNTS = "--categorical shop --categorical zip --features counts,log_odds,backoff,total,rate"
+COUNTS = (
+    "--categorical shop --categorical zip --features counts,log_odds,backoff,total,rate,log_counts"
+)
 BOTH = "--text note --categorical shop --label fraud"
 
 
@@ -133,7 +135,7 @@ def test_every_output_holds_the_same_features(run, features, orders):
     assert names[7:9] == ["note__wrap", "shop_Class000_Count"]
 
     frame = pd.read_csv(io.StringIO(run(f"{command} --id ID -o -").out), dtype={"id": str})
-    assert list(frame) == ["id", *names]
+    assert list(frame) == ["id", "fraud", *names]
     assert frame["id"].tolist() == orders["id"]
     assert_allclose(frame[names], expected)
 

@@ -159,6 +159,18 @@ class OutputFlags:
     output_format: str | None = flag(
         f"{', '.join(OUTPUT_FORMATS)}. Default: by the file's name.", metavar="NAME"
     )
+    no_label: bool | None = flag("Write neither the label nor the weight.", "--no-label")
+
+
+@dataclass
+class TestFlags:
+    heading = "Holding out a test set"
+
+    test_size: float | None = flag(
+        "The share of rows to hold out: at random, by --group, or the latest by --time.",
+        metavar="SHARE",
+    )
+    test_output: Path | None = flag("Where the features of those rows go.", metavar="FILE")
 
 
 def given(group: Any) -> dict[str, Any]:

@@ -99,7 +99,7 @@ class FileRows:
     def chunks(self, reads: Reads, activity: str, extras: Sequence[Column] = ()) -> Iterator[Chunk]:
         wanted, self.n_rows = list(dict.fromkeys([*self._wanted(reads), *extras])), 0
         with progress(activity, self.files.rows_hint) as advance:
-            batches = self.files.batches(wanted, reads.classes)
+            batches = self._arrays(wanted, reads.classes)
             if reads.at_once and (held := list(batches)):
                 batches = iter([list(map(_joined, zip(*held, strict=True)))])
             for arrays in batches:
@@ -111,6 +111,9 @@ class FileRows:
         for note in self.files.notes[self._n_notes_said :]:
             say(f"Note: {note}")
         self._n_notes_said = len(self.files.notes)
+
+    def _arrays(self, wanted: list[Column], classes: Sequence[Any]) -> Iterator[list[pa.Array]]:
+        return self.files.batches(wanted, classes)
 
     def _skip_repeats(self, fingerprints: Mapping[Any, str]) -> None:
         first: dict[str, Any] = {}

@@ -1,6 +1,6 @@
 """Writing the features of a command to a file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ from scipy.sparse import csr_matrix
 from countwise.cli.console import counted, say
 from countwise.cli.destination import check_destination, has_columns, keep_unless
 from countwise.cli.flags import OutputFlags
-from countwise.cli.inputs import Chunk, Column, FileRows
+from countwise.cli.inputs import Chunk, Column, FileRows, FirstRows, has_column
 from countwise.cli.label_numbers import numbering
+from countwise.cli.outcomes import Typed, type_of_cells, type_of_classes
 from countwise.core.modelfile import is_model_file
 from countwise.files.options import NUMBERED_FORMATS
 from countwise.files.read.data_files import DataFiles
@@ -23,6 +24,7 @@ from countwise.protocol import Describer
 from countwise.table import TableFeaturizer
 
 _DENSE_CELLS = 1 << 21  # count features held at a time: many classes or crosses make rows wide
+_NO_CELLS = pa.array([], pa.string())
 
 
 class Output:
@@ -34,14 +36,15 @@ class Output:
         flags: OutputFlags,
         files: DataFiles,
         model: TableFeaturizer,
-        model_path: Path | None,
+        *in_use: Path | None,
     ) -> None:
         self._path, ids = path, files.real_names(flags.ids or [])
         self._ids: list[Column] = [(name, "id") for name in ids]
         self._format = check_output(path, flags.output_format, flags.ids or [])
+        self._no_label = flags.no_label
         if str(path) == "-":
             return
-        check_destination(path, [*files.paths, *filter(None, [model_path])])
+        check_destination(path, [*files.paths, *filter(None, in_use)])
         raw = [name for name in (*model.text, *model.categorical) if name not in ids]
         keep_unless(lambda old: not (is_model_file(old) or has_columns(old, raw)), path, "features")
 
@@ -50,33 +53,75 @@ class Output:
         model: TableFeaturizer,
         describer: Describer,
         rows: FileRows,
-        label: str | None,
         classes: Sequence[Any] | None = None,
     ) -> None:
-        """An svmlight file starts each row with its `label`, numbered as in `classes`."""
+        """An svmlight file starts each row with its label, numbered as in `classes`."""
         names = model.get_feature_names_out().tolist()
-        labels: list[Column] = (
-            [(label, "label")] if label and self._format in NUMBERED_FORMATS else []
-        )
         classes = classes or describer.reads.classes or model.file_settings_.get("classes", ())
-        number = numbering(classes) if labels else None
         reads = describer.reads._replace(classes=classes)
+        rows.files.real_names(list(reads.columns))  # these choose a sheet, and the label does not
+        label, weight = (self._carried(name, rows.files) for name in model.outcome_columns)
+        outcomes = self._outcomes(rows, describer._replace(reads=reads), label, weight)
+        columns = [column for column, _ in outcomes.values()]
         pieces = (
             Rows(
                 features,
                 {column[0]: _in_one_piece(chunk.extras[column]) for column in self._ids},
-                number and number(_in_one_piece(chunk.extras[labels[0]])),
+                **{
+                    field: convert(_in_one_piece(chunk.extras[column]))
+                    for field, (column, convert) in outcomes.items()
+                },
             )
-            for whole in rows.chunks(reads, "Writing", [*self._ids, *labels])
+            for whole in rows.chunks(reads, "Writing", [*self._ids, *columns])
             for chunk, features in _described(whole, describer)
         )
         no_ids = {name: pa.array([], pa.string()) for name, _ in self._ids}
-        first = next(pieces, Rows(csr_matrix((0, len(names))), no_ids, None))
+        nothing = {field: convert(_NO_CELLS) for field, (_, convert) in outcomes.items()}
+        first = next(pieces, Rows(csr_matrix((0, len(names))), no_ids, **nothing))
+        batches, beside = chain([first], pieces), {"label": label, "weight": weight}
         size = write_features(
-            self._path, names, chain([first], pieces), self._format, describer.n_sparse
+            self._path, names, batches, self._format, describer.n_sparse, **beside
         )
+        for (name, _), convert in outcomes.values():
+            if isinstance(convert, Typed) and convert.misfit is not None:
+                say(f"Note: {convert.misfit!r} does not suit {name!r}, and is written as missing.")
         if str(self._path) != "-":
-            say(f"Wrote {counted(size, 'row')} of {counted(len(names), 'feature')} to {self._path}")
+            also = " and ".join(f"the {what} {name!r}" for what, name in beside.items() if name)
+            wrote = f"{counted(size, 'row')} of {counted(len(names), 'feature')}"
+            say(f"Wrote {wrote} to {self._path}{also and f', with {also}'}")
+
+    def _carried(self, name: str | None, files: DataFiles) -> str | None:
+        """The name of a label or weight that is to be written. An id column stays as it is."""
+        if name is None or self._no_label or not has_column(files, name):
+            return None
+        is_id = (files.real_names([name])[0], "id") in self._ids
+        if is_id and self._format != "npz":
+            return None
+        return name if self._format in NUMBERED_FORMATS or files.all_have(name) else None
+
+    def _outcomes(
+        self, rows: FileRows, describer: Describer, label: str | None, weight: str | None
+    ) -> dict[str, tuple[Column, Callable[[pa.Array], Any]]]:
+        """For each field of `Rows`, the column that fills it and what converts its cells."""
+        options, is_checked = rows.files.options, isinstance(rows, FirstRows)
+        reads = describer.reads
+        outcomes: dict[str, Any] = {}
+        if weight is not None:
+            role = "weight" if is_checked else "id"
+            outcomes["weights"] = (weight, role), Typed(pa.float64(), options)
+        if label is None:
+            return outcomes
+        if self._format in NUMBERED_FORMATS:
+            return outcomes | {"label_numbers": ((label, "label"), numbering(reads.classes))}
+        column: Column = (label, "id")
+        if reads.classes:
+            kind = type_of_classes(reads.classes)
+        elif describer.holds_labels:
+            kind, column = pa.float64(), (label, "number" if is_checked else "id")
+        else:  # nothing has counted the labels, so only a look at them tells
+            batches = rows.files.batches([column, *reads.columns.items()])
+            kind = type_of_cells((arrays[0] for arrays in batches), options)
+        return outcomes | {"labels": (column, Typed(kind, options, reads.classes))}
 
 
 def _described(whole: Chunk, describer: Describer) -> Iterator[tuple[Chunk, Any]]:

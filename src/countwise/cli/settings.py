@@ -31,10 +31,7 @@ def new_model(
     if not columns.text:
         _refuse(given(text), "needs a --text column")
     if not has_counts:
-        _refuse(
-            [*given(counts), *given(formula), *given(columns).keys() & {"weight"}],
-            "needs a --categorical column",
-        )
+        _refuse([*given(counts), *given(formula)], "needs a --categorical column")
     names = [*(columns.text or ()), *(columns.categorical or ()), *(n for c in crosses for n in c)]
     names += filter(None, [*(columns.numeric or ()), columns.label, columns.weight])
     real = dict(zip(names, files.real_names(names), strict=True))

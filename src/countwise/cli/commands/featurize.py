@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from countwise.cli.flags import (
     FormulaFlags,
     OutputFlags,
     ReadFlags,
+    TestFlags,
     TextFlags,
     output_flag,
 )
@@ -40,9 +42,12 @@ def featurize(
     ] = None,
     seed: Annotated[
         int,
-        Option(min=0, max=2**32 - 1, metavar="N", help="The seed of folds and noise. Default: 0."),
+        Option(
+            min=0, max=2**32 - 1, metavar="N", help="For folds, noise and the test set. Default: 0."
+        ),
     ] = 0,
     count_again: CountAgain = False,
+    test: TestFlags,
     text_flags: TextFlags,
     counts: CountFlags,
     formula: FormulaFlags,
@@ -54,10 +59,11 @@ def featurize(
     Examples:
       countwise featurize train.csv --text note --categorical shop --label fraud -o train.npz
       countwise featurize train.csv --categorical shop --label fraud --time paid_at \\
-          --id order_id --id fraud -o train.parquet --save model.cw
+          --numeric amount -o train.parquet --test-size 0.2 --test-output test.parquet
     """
     from countwise import passes
     from countwise.cli.destination import check_model_destination, writing_model
+    from countwise.cli.holdout import Split, SplitRows
     from countwise.cli.inputs import FirstRows, open_files
     from countwise.cli.label_numbers import remember_labels
     from countwise.cli.models import contents
@@ -69,25 +75,46 @@ def featurize(
         raise Misuse("--time takes the place of folds, so leave out --folds and --group.")
     if time is None and time_format is not None:
         raise Misuse("--time-format needs --time.")
+    _check_test_flags(test, output)
     files = open_files(data, reading, time_format=time_format)
     model = new_model(files, columns, text_flags, counts, formula)
     if model.counter is not None:
         cv = "ordered" if time is not None else folds or model.counter.cv
         model.counter.set_params(cv=cv, random_state=seed)
-    elif time or group or folds:
+    elif folds or ((time or group) and test.test_size is None):
         raise Misuse("--time, --group and --folds need a --categorical column.")
     destination = Output(output, writing, files, model, save)
+    test_destination = None
+    if test.test_output is not None:
+        test_destination = Output(test.test_output, writing, files, model, save, output)
     if save is not None:
         check_model_destination(save, files.paths)
-    if time is not None:
+    if time is not None and model.counter is not None:
         say("Note: --time puts the rows in order, so they are all held in memory.")
 
-    rows = FirstRows(files, model.label, model.weight, group, time, skips_repeats=not count_again)
+    source = (
+        FirstRows
+        if test.test_size is None
+        else partial(SplitRows, Split(test.test_size, seed, group, time))
+    )
+    rows = source(files, model.label, model.weight, group, time, skips_repeats=not count_again)
     model, describer = passes.fit_transform(model, rows)
     remember_labels(model, rows.files, model.label)
-    destination.write(model, describer, rows, model.label)
+    destination.write(model, describer, rows)
+    if test_destination is not None and isinstance(rows, SplitRows):
+        rows.turn_to_test()
+        test_destination.write(model, model.describer(), rows)
     if save is not None:
         with writing_model(save):
             save_model(model, model, save)
     elif str(output) != "-":
         say("\n".join(f"  {line}" for line in contents(model)))
+
+
+def _check_test_flags(test: TestFlags, output: Path) -> None:
+    if (test.test_size is None) != (test.test_output is None):
+        raise Misuse("--test-size and --test-output need each other.")
+    if test.test_size is not None and not 0 < test.test_size < 1:
+        raise Misuse("--test-size is a share of the rows, between 0 and 1, such as 0.2.")
+    if test.test_output == output:
+        raise Misuse("--test-output needs a file of its own.")

@@ -41,7 +41,7 @@ def transform(
       countwise transform model.cw 'new/*.csv' --id order_id -o new.parquet
     """
     from countwise import load
-    from countwise.cli.inputs import FileRows, has_column, open_files
+    from countwise.cli.inputs import FileRows, open_files
     from countwise.cli.models import for_files
     from countwise.cli.outputs import Output
 
@@ -56,5 +56,4 @@ def transform(
                     f"The model has already counted {path}, so these rows would see their own "
                     "labels. For training rows use featurize. To go ahead, pass --allow-counted."
                 )
-    label = table.label if table.label and has_column(files, table.label) else None
-    destination.write(table, describer, rows, label, classes)
+    destination.write(table, describer, rows, classes)

@@ -125,6 +125,10 @@ class DataFiles:
             self._wanted -= frozenset(names)
             raise
 
+    def all_have(self, name: str) -> bool:
+        """Whether every file has this column."""
+        return all(folded(name) in map(folded, self._open(path).names) for path in self.paths)
+
     def is_parquet(self, path: Path) -> bool:
         return self._files[path].format == "parquet"
 

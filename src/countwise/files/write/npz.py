@@ -19,6 +19,7 @@ MAX_INT32 = 2**31 - 1
 MAX_NAME_BYTES = 256 << 20
 MAX_ID_LENGTH = 1000
 _CHUNK_BYTES = 8 << 20
+_NUMBER_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
 
 
 class _Spool:
@@ -37,6 +38,26 @@ class _Spool:
         self.file.seek(0)
         while data := self.file.read(_CHUNK_BYTES):
             yield np.frombuffer(data, self.dtype)
+
+
+class _OutcomeSpool(_Spool):
+    """Labels or weights in their own type, or as floats with NaN if some are missing."""
+
+    def __init__(self, file: IO[bytes], kind: pa.DataType) -> None:
+        super().__init__(file, kind.to_pandas_dtype())
+        self._writer = pa.ipc.new_stream(file, pa.schema([("values", kind)]))
+
+    def add(self, values: pa.Array) -> None:
+        if values.null_count:
+            self.dtype = np.dtype(np.float64)
+        self._writer.write_batch(pa.record_batch([values], ["values"]))
+
+    def chunks(self) -> Iterator[NDArray[Any]]:
+        self._writer.close()
+        self.file.seek(0)
+        for batch in pa.ipc.open_stream(self.file):
+            values = batch[0].cast(pa.from_numpy_dtype(self.dtype), safe=False)
+            yield values.to_numpy(zero_copy_only=False)
 
 
 class _TextSpool:
@@ -104,9 +125,9 @@ def write_npz(
                     continue
                 if key not in copied:
                     kind = column.type
-                    numeric = pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+                    numeric = any(is_kind(kind) for is_kind in _NUMBER_TYPES)
                     copied[key] = (
-                        _Spool(spare(), kind.to_pandas_dtype())
+                        _OutcomeSpool(spare(), kind)
                         if numeric and key in ("label", "weight")
                         else _TextSpool(spare(), name, kind)
                     )

@@ -26,7 +26,7 @@ def write_svmlight(
             lists = pa.LargeListArray.from_arrays(pa.array(matrix.indptr, pa.int64()), pairs)
             _write_lines(file, _joined(_text(labels[part]), pc.binary_join(lists, _NOTHING)))
         if weights is not None:
-            _write_lines(weights, _text(rows.weights))
+            _write_lines(weights, _text(rows.weights).fill_null("nan"))
 
 
 def _text(values: Any) -> pa.Array:
