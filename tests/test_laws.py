@@ -21,7 +21,10 @@ from sklearn.base import clone
 
 import countwise as cw
 from countwise import passes
+from countwise.cli.flags import ReadFlags
+from countwise.cli.inputs import FileRows, open_files
 from countwise.estimator import Estimator
+from countwise.parts import VECTORIZERS
 
 
 def _rows(n=120):
@@ -184,6 +187,21 @@ def test_a_driver_gives_what_memory_gives(case):
     model, expected = passes.fit(case.estimator, case.pieces()), case.features(case.fit(ALL))
     assert_allclose(case.features(model), expected, rtol=1e-12)
     assert_allclose(case.pieces().described(model.describer()), expected, rtol=1e-12)
+
+
+@cases(lambda case: case.estimator.takes_rows)
+def test_files_give_what_memory_gives(case, tmp_path):
+    estimator = clone(case.estimator)
+    if isinstance(estimator, VECTORIZERS):  # the commands name its column in this way
+        estimator = cw.TableFeaturizer(["note"], vectorizer=estimator)
+    ROWS[EARLY].to_csv(tmp_path / "a.csv", index=False)
+    ROWS[LATE].to_parquet(tmp_path / "b.parquet")
+    rows = FileRows(open_files([str(tmp_path / "*")], ReadFlags()), case.label)
+    numeric = {"target_type": "numeric"} if case.label == "amount" else {}  # a file does not say
+    describer = passes.fit(estimator.set_params(**numeric), rows).describer()
+    blocks = [describer.describe(chunk.batch) for chunk in rows.chunks(describer.reads, "")]
+    found = sp.vstack([sp.csr_matrix(block) for block in blocks]).toarray()
+    assert_allclose(found, case.features(case.fit(ALL)), rtol=1e-12)
 
 
 @cases(lambda case: case.learns)

@@ -213,6 +213,9 @@ class NoCounts(Table):
     def n_rows(self) -> float:
         return 0
 
+    def hold_columns(self, hold: Hold) -> None:
+        """Its columns cannot move."""
+
     def sections(self) -> list[Section]:
         return []
 

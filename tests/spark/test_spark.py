@@ -13,6 +13,7 @@ from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from pyspark import TaskContext
 from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.feature import VectorAssembler
 from pyspark.ml.linalg import SparseVector
 
 import countwise.spark
@@ -99,7 +100,8 @@ def test_a_vectorizer_is_that_of_one_machine(frame, rows, tmp_path, vectorizer):
 def test_a_table_featurizer_feeds_spark_ml(frame, rows, tmp_path):
     template = TableFeaturizer(["note", "b"], ["a", "date"])
     model, train = countwise.spark.fit_transform(template, frame, label="y", id="id")
-    assert saved(model, tmp_path) == saved(template.fit(rows, rows["y"]), tmp_path)
+    template.fit_transform(rows, rows["y"])
+    assert saved(model, tmp_path) == saved(template, tmp_path)
     described = countwise.spark.transform(model, frame)
     assert described.columns == [*frame.columns, "features"]
     assert isinstance(described.first()["features"], SparseVector)
@@ -199,8 +201,30 @@ def test_a_dropped_value_has_no_total_in_training_rows(frame):
     assert {row["id_Total"] for row in train.collect()} == {0}
 
 
+def test_other_columns_pass_through_and_vectors_have_a_size(frame, rows):
+    months = "make_ym_interval(1, int(id))"
+    odd = frame.selectExpr("id", "a", f"{months} m", f"array({months}) ms", "make_interval(1, 2) i")
+    model = CountFeaturizer(["a"]).fit(rows, rows["y"])
+    described = countwise.spark.transform(model, odd, output="v")
+    assert described.dtypes[:-1] == odd.dtypes
+    same = f"m = {months} and ms[0] = m and string(i) = '1 years 2 months'"
+    assembled = VectorAssembler(inputCols=["v", "id"], outputCol="all", handleInvalid="keep")
+    found = vectors(assembled.transform(described.where(same)), "all")
+    assert_array_equal(found[:, :-1], model.transform(rows))
+
+
+@pytest.mark.parametrize("value", ["1", "int(null)"])
+def test_an_id_that_leaves_one_fold_is_refused(frame, value):
+    with pytest.raises(ValueError, match="all fall in one fold"):
+        countwise.spark.fit_transform(
+            CountFeaturizer(["a"]), frame.selectExpr("a", "y", f"{value} id"), "y", id="id"
+        )
+
+
 def test_mistakes_are_refused_on_the_driver(frame, rows):
+    hashing, taken = HashingVectorizer(), frame.selectExpr("note", "y as Features")
     for call, message in [
+        (lambda: countwise.spark.transform(hashing, taken), "already has a column 'Features'"),
         (lambda: countwise.spark.fit(CountFeaturizer(["a"]), frame), "need a label"),
         (lambda: countwise.spark.fit(CountFeaturizer(["a"]), frame, "b"), "null or NaN"),
         (lambda: countwise.spark.fit(CountFeaturizer(["aa"]), frame, "y"), "Did you mean 'a'"),

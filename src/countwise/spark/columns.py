@@ -5,7 +5,16 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window, functions
-from pyspark.sql.types import StringType
+from pyspark.sql.types import (
+    ArrayType,
+    CalendarIntervalType,
+    DataType,
+    MapType,
+    StringType,
+    StructField,
+    StructType,
+    YearMonthIntervalType,
+)
 
 from countwise.columns.frames import Frame
 from countwise.core.names import listing
@@ -28,8 +37,39 @@ def column(frame: DataFrame, name: str) -> Column:
 
 
 def plainly_named(frame: DataFrame, names: Sequence[str]) -> DataFrame:
-    """These columns as c0, c1, ..., which no part of Spark misreads."""
-    return frame.select([column(frame, name).alias(f"c{i}") for i, name in enumerate(names)])
+    """These columns as c0, c1, ..., which no part of Spark misreads, in types that Arrow has."""
+    places = map(Frame(frame.columns, None, 0).position, names)
+    numbered = frame.toDF(*(f"_{place}" for place in range(len(frame.columns))))
+    fields = (numbered.schema.fields[place] for place in places)
+    return numbered.select(
+        [
+            as_type(field, _for_arrow(field.dataType)).alias(f"c{i}")
+            for i, field in enumerate(fields)
+        ]
+    )
+
+
+def as_type(field: StructField, kind: DataType) -> Column:
+    return (
+        functions.col(field.name)
+        if kind == field.dataType
+        else functions.col(field.name).cast(kind)
+    )
+
+
+def _for_arrow(kind: DataType) -> DataType:
+    """Intervals of months cannot reach Python, so they travel as text."""
+    if isinstance(kind, YearMonthIntervalType | CalendarIntervalType):
+        return StringType()
+    if isinstance(kind, ArrayType):
+        return ArrayType(_for_arrow(kind.elementType), kind.containsNull)
+    if isinstance(kind, MapType):
+        return MapType(_for_arrow(kind.keyType), _for_arrow(kind.valueType), kind.valueContainsNull)
+    if isinstance(kind, StructType):
+        return StructType(
+            [StructField(f.name, _for_arrow(f.dataType), f.nullable, f.metadata) for f in kind]
+        )
+    return kind
 
 
 def text_column(frame: DataFrame, text: str | None, label: str | None = None) -> str:

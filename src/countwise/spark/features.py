@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import DoubleType, StructField, StructType
 
 from countwise.protocol import Describer
-from countwise.spark.columns import plainly_named, regrouped
+from countwise.spark.columns import as_type, plainly_named, regrouped
 from countwise.spark.rows import SparkRows
 
 _ROWS_OUT = 2**15  # at a time, which bounds the memory of wide output
@@ -33,7 +33,9 @@ def with_features(
     frame, kept, roles = rows.frame, rows.users_columns, rows.roles(describer.reads)
     names, as_vector = frame.columns, output is not None or describer.gives_csr
     added = [output or "features"] if as_vector else list(model.get_feature_names_out())
-    if taken := sorted(set(added) & set(kept)):
+    is_exact = frame.sparkSession.conf.get("spark.sql.caseSensitive") == "true"
+    wanted = {name if is_exact else name.lower() for name in added}
+    if taken := [name for name in kept if (name if is_exact else name.lower()) in wanted]:
         raise ValueError(f"The frame already has a column {taken[0]!r}. Drop it, or pass output=.")
     shared = frame.sparkSession.sparkContext.broadcast(describer)  # unpacked once in each worker
 
@@ -47,10 +49,13 @@ def with_features(
                 yield from pa.table({f"c{i}": c for i, c in enumerate(columns)}).to_batches()
 
     plain = plainly_named(frame, names)
-    kind = VectorUDT() if as_vector else DoubleType()
-    fields = [StructField(f"c{len(kept) + i}", kind) for i in range(len(added))]
+    size = {"ml_attr": {"num_attrs": describer.n_sparse + describer.n_dense}}  # for Spark ML
+    kind, metadata = (VectorUDT(), size) if as_vector else (DoubleType(), {})
+    fields = [StructField(f"c{len(kept) + i}", kind, True, metadata) for i in range(len(added))]
     schema = StructType([*plain.schema.fields[: len(kept)], *fields])
-    return plain.mapInArrow(describe, schema).toDF(*kept, *added)
+    originals = [*frame.schema.fields[: len(kept)], *fields]
+    columns = [as_type(f, old.dataType) for f, old in zip(schema, originals, strict=True)]
+    return plain.mapInArrow(describe, schema).select(columns).toDF(*kept, *added)
 
 
 def _vectors(matrix: Any) -> pa.StructArray:
