@@ -56,9 +56,10 @@ class Frame:
             return cls(names, lambda i: [record.get(names[i]) for record in data], len(data))
         if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
             return cls.of({name: data[name] for name in data.dtype.names})
-        series = nw.from_native(data, allow_series=True, pass_through=True)
-        if isinstance(series, nw.Series) and series.name not in (None, ""):
-            return cls([series.name], lambda _: series.to_native(), len(series))
+        if getattr(data, "ndim", 1) == 1 and hasattr(data, "name"):
+            series = nw.from_native(data, allow_series=True, pass_through=True)
+            if isinstance(series, nw.Series) and series.name not in (None, ""):
+                return cls([series.name], lambda _: series.to_native(), len(series))
         return cls.of(data)
 
     @classmethod

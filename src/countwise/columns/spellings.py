@@ -30,6 +30,7 @@ from countwise.kernels.strings import Spans
 
 _ODD_NUMBER = r"^\+|^-?(0[0-9]|\.|0\.0000)|[eE]|\.([0-9]*0)?$"  # not as Python would print it
 _is_plain = re.compile(rb"[1-9][0-9]*|[^-+.0-9#<Nn\xff].*").fullmatch  # it has no shape
+_NOT_PLAIN_INTEGER = r"^-?0[0-9]|[.+eE]"
 _PLAIN_FRACTION = r"^-?[0-9]+\.[0-9]+(e-[0-9]+)?$"
 _LONGEST_NUMBER, _LONGEST_NARROW, _LONGEST_WORD = 40, 10, max(map(len, MISSING_WORDS))
 _STARTS_NUMBER, _STARTS_WORD = np.zeros((2, 256), bool)
@@ -188,20 +189,38 @@ def shapes_of(keys: Spans) -> set[str]:
     if keys.size == 1 and _is_plain(keys.data[keys.starts[0] : keys.ends[0]].tobytes()):
         return set()  # a live table meets its new keys one by one
     first, lengths = keys.data[keys.starts], keys.ends - keys.starts
-    short = (lengths == 0) | _STARTS_WORD[first] & (lengths <= _LONGEST_WORD)
-    words = pa.array([word.encode() for word in MISSING_WORDS], pa.large_binary())
-    shapes = _texts(words.filter(pc.is_in(words, _picked(keys, short))))
-    numbers = _picked(keys, _STARTS_NUMBER[first] & (lengths <= _LONGEST_NUMBER))
-    numbers = numbers.filter(pc.match_substring_regex(numbers, r"^0[0-9]|^-0[0-9]|[.+eE]"))
-    odd = _matching(_matching(_matching(numbers, f"^{NUMBER}$"), _ODD_NUMBER), r"^[+-]?\.?[0-9]")
-    shapes |= {mask.lstrip("-") for mask in _texts(_masked(odd).unique())}
-    times = pc.extract_regex(
-        _matching(_picked(keys, _look_like_dates(keys)), f"^{TIME}$"),
-        "^(?P<clock>.{16}[0-9:.]*)(?P<zone>.*)$",
+    finders = (
+        (_word_shapes, (lengths == 0) | _STARTS_WORD[first] & (lengths <= _LONGEST_WORD)),
+        (_number_shapes, _STARTS_NUMBER[first] & (lengths <= _LONGEST_NUMBER)),
+        (_time_shapes, _look_like_dates(keys)),
     )
+    shapes: set[str] = set()
+    for find, are_candidates in finders:
+        if are_candidates.any():
+            shapes |= find(keys.take(np.flatnonzero(are_candidates)).to_arrow())
+    return shapes
+
+
+def _word_shapes(keys: pa.Array) -> set[str]:
+    words = pa.array([word.encode() for word in MISSING_WORDS], pa.large_binary())
+    return _texts(words.filter(pc.is_in(words, keys)))
+
+
+def _number_shapes(keys: pa.Array) -> set[str]:
+    if not len(keys := _matching(keys, _NOT_PLAIN_INTEGER)):
+        return set()
+    numbers = _matching(_matching(keys, f"^{NUMBER}$"), r"^[+-]?\.?[0-9]")
+    masks = _texts(_masked(_matching(numbers, _ODD_NUMBER)).unique())
+    fractions = _matching(numbers, _PLAIN_FRACTION)
+    return {mask.lstrip("-") for mask in masks} | _fraction_shapes(fractions)
+
+
+def _time_shapes(keys: pa.Array) -> set[str]:
+    """The clock is masked, and the zone kept."""
+    parts = pc.extract_regex(_matching(keys, f"^{TIME}$"), "^(?P<c>.{16}[0-9:.]*)(?P<z>.*)$")
     nothing = pa.scalar(b"", pa.large_binary())
-    masks = pc.binary_join_element_wise(_masked(times.field(0)), times.field(1), nothing)
-    return shapes | _texts(masks.unique()) | _fraction_shapes(_matching(numbers, _PLAIN_FRACTION))
+    masks = pc.binary_join_element_wise(_masked(parts.field(0)), parts.field(1), nothing)
+    return _texts(masks.unique())
 
 
 def _fraction_shapes(fractions: pa.Array) -> set[str]:
@@ -219,10 +238,6 @@ def _fraction_shapes(fractions: pa.Array) -> set[str]:
 
 def _look_like_dates(keys: Spans) -> Array:
     return (keys.data[keys.starts + 4] == ord("-")) & (keys.data[keys.starts + 7] == ord("-"))
-
-
-def _picked(keys: Spans, mask: Array) -> pa.Array:
-    return keys.take(np.flatnonzero(mask)).to_arrow()
 
 
 def _matching(texts: pa.Array, pattern: str) -> pa.Array:
