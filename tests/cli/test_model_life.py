@@ -14,7 +14,9 @@ BOTH = "--text note --categorical shop --categorical zip --label fraud"
 
 def test_build_and_transform_match_the_oracle(run, features, orders):
     run("build early.csv --categorical shop --label kind --weight weight -o model.cw")
-    run("modify model.cw --features counts,log-odds,backoff,total,rate --garbage-bin-threshold 2")
+    run(
+        "modify model.cw --features counts,log-odds,backoff,total,rate,log_counts --garbage-bin-threshold 2"
+    )
     X, new = {"shop": orders["shop"][:50]}, {"shop": orders["shop"][50:]}
     y, weights, classes = orders["kind"][:50], orders["weight"][:50], ["fee", "loan", "sale"]
     expected = oracle.transform(X, y, weights, new, classes, threshold=2)
@@ -61,7 +63,7 @@ def test_decay_applies_once_for_each_command(run, features, orders, small_batche
 def test_a_file_without_rows(run, orders, write):
     write("none.csv", orders, slice(0))
     run(f"build orders.csv {BOTH} -o model.cw")
-    assert run("transform model.cw none.csv --id id").out.startswith('"id","note__again",')
+    assert run("transform model.cw none.csv --id id").out.startswith('"id","fraud","note__')
     assert run("update model.cw none.csv --decay 0.5").err.count("from 45 rows") == 2
 
 
