@@ -91,7 +91,10 @@ CASES = {
         decays=False,
     ),
     "table": Case(
-        cw.TableFeaturizer(["note"], KEYS, vectorizer=cw.TfidfVectorizer(max_features=20)), "kind"
+        cw.TableFeaturizer(
+            ["note"], KEYS, numeric=["amount"], vectorizer=cw.TfidfVectorizer(max_features=20)
+        ),
+        "kind",
     ),
 }
 

@@ -8,7 +8,7 @@ from countwise.migrations import open_old_pickles
 if TYPE_CHECKING:
     from countwise.categorical import CountFeaturizer
     from countwise.history import HistoryFeaturizer
-    from countwise.models import load
+    from countwise.models import from_sklearn, load
     from countwise.table import TableFeaturizer
     from countwise.text import (
         BM25Transformer,
@@ -31,6 +31,7 @@ __all__ = [
     "TableFeaturizer",
     "TfidfTransformer",
     "TfidfVectorizer",
+    "from_sklearn",
     "load",
 ]
 
@@ -39,6 +40,7 @@ _HOMES = dict.fromkeys(__all__, "text") | {
     "CountFeaturizer": "categorical",
     "HistoryFeaturizer": "history",
     "TableFeaturizer": "table",
+    "from_sklearn": "models",
     "load": "models",
 }
 

@@ -14,9 +14,8 @@ BOTH = "--text note --categorical shop --categorical zip --label fraud"
 
 def test_build_and_transform_match_the_oracle(run, features, orders):
     run("build early.csv --categorical shop --label kind --weight weight -o model.cw")
-    run(
-        "modify model.cw --features counts,log-odds,backoff,total,rate,log_counts --garbage-bin-threshold 2"
-    )
+    everything = "counts,log-odds,backoff,total,rate,log-counts"
+    run(f"modify model.cw --features {everything} --garbage-bin-threshold 2")
     X, new = {"shop": orders["shop"][:50]}, {"shop": orders["shop"][50:]}
     y, weights, classes = orders["kind"][:50], orders["weight"][:50], ["fee", "loan", "sale"]
     expected = oracle.transform(X, y, weights, new, classes, threshold=2)

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction import text as sklearn_text
 from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils.validation import check_is_fitted
 from typing_extensions import Self
 
 from countwise.core.arrays import Array
@@ -286,6 +287,17 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
         weighting = self._weighting(table, [b.columns[: b.bounds[-1]] for b in blocks], n_threads)
         shape = len(table.columns()), self._dtype()
         return assemble(blocks, *shape, self.binary, weighting, n_threads)
+
+    def _give(self, twin: Any) -> None:
+        super()._give(twin)
+        self._table_with_columns()
+        twin.vocabulary_, twin.fixed_vocabulary_ = dict(self.vocabulary_), self.fixed_vocabulary_
+
+    def _take(self, fitted: Any) -> None:
+        if fitted.vocabulary is None:
+            check_is_fitted(fitted, "vocabulary_")
+        if hasattr(fitted, "vocabulary_"):
+            self.vocabulary_ = fitted.vocabulary_
 
     def _encode_table(self, canonical: bool) -> State:
         return self.table_.encode(canonical)

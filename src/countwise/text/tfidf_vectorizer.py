@@ -16,6 +16,7 @@ from countwise.estimator import public
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.threads import thread_count
 from countwise.protocol import Batch
+from countwise.text.conversion import inner_transformer
 from countwise.text.count_vectorizer import CountVectorizer
 from countwise.text.derive.idf import TFIDF_RULES, Idf, Tfidf
 from countwise.text.derive.matrix import Weighting
@@ -106,6 +107,22 @@ class TfidfVectorizer(CountVectorizer, sklearn_text.TfidfVectorizer):
             self._table.tfidf = old.tfidf
             if old.tfidf.use_idf:
                 self._table.derived["idf"] = Idf.given(old.idf(self._dtype()).all())
+
+    def _give(self, twin: Any) -> None:
+        scheme = self._fitted_scheme()
+        super()._give(twin)
+        weights = vars(twin)["_tfidf"] = sklearn_text.TfidfTransformer(**scheme.encode())
+        weights.n_features_in_ = len(twin.vocabulary_)
+        if scheme.use_idf:
+            weights.idf_ = self.idf_.copy()
+
+    def _take(self, fitted: Any) -> None:
+        weights = inner_transformer(fitted)
+        super()._take(fitted)
+        table = self._table_with_columns()
+        table.tfidf = Tfidf.of(weights)
+        if weights.use_idf:
+            table.derived["idf"] = Idf.given(weights.idf_.copy())
 
     def _fit_hooks(self) -> tuple[str, ...]:
         return super()._fit_hooks()[1:]

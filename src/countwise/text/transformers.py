@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.feature_extraction import text as sklearn_text
-from sklearn.utils.validation import check_non_negative, validate_data
+from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 from typing_extensions import Self
 
 from countwise.core.arrays import Array
@@ -20,6 +20,7 @@ from countwise.definitions.idf import bm25_idf
 from countwise.estimator import Estimator, public
 from countwise.kernels.threads import map_threads, thread_count
 from countwise.protocol import Batch, Survey
+from countwise.text.conversion import Convertible
 from countwise.text.count.column_table import ColumnPlan, ColumnTable
 from countwise.text.derive.idf import TFIDF_RULES, Idf, Tfidf
 from countwise.text.derive.matrix import csr_class
@@ -69,7 +70,12 @@ class _Reweighting(Estimator[ColumnTable]):
         self._table.derived["idf"] = Idf.given(values)
 
     def update_plan(self, survey: Survey | None = None) -> ColumnPlan:
-        plan = self.table_.plan
+        plan, idf = self.table_.plan, self._table.derived.get("idf")
+        if idf is not None and idf.is_given and not self._table.n_documents:
+            raise ValueError(
+                "Cannot update or merge a transformer whose idf_ was assigned or converted: there "
+                "are no counts behind it. Fit it anew."
+            )
         return self._plan(plan.width, plan.names, plan.dtype)
 
     def _first_plan(self, batch: Batch) -> ColumnPlan:
@@ -108,7 +114,9 @@ class _Reweighting(Estimator[ColumnTable]):
 
 
 @public("countwise.text")
-class TfidfTransformer(_Reweighting, sklearn_text.TfidfTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class TfidfTransformer(
+    Convertible, _Reweighting, sklearn_text.TfidfTransformer, auto_wrap_output_keys=None
+):  # type: ignore[call-arg]
     """Turn a matrix of counts into TF-IDF weights: count x idf, each row scaled to length 1.
 
     norm
@@ -158,6 +166,20 @@ class TfidfTransformer(_Reweighting, sklearn_text.TfidfTransformer, auto_wrap_ou
 
     def _rarity(self, dtype: Any) -> Callable[[Array, float], Array] | None:
         return partial(Tfidf.of(self).idf, dtype=dtype) if self.use_idf else None
+
+    def _give(self, twin: Any) -> None:
+        twin.n_features_in_ = self.table_.plan.width
+        for name in ("feature_names_in_", "idf_"):
+            if hasattr(self, name):
+                setattr(twin, name, getattr(self, name).copy())
+
+    def _take(self, fitted: Any) -> None:
+        check_is_fitted(fitted)
+        idf, names = getattr(fitted, "idf_", None), getattr(fitted, "feature_names_in_", None)
+        width, dtype = (fitted.n_features_in_, np.float64) if idf is None else (len(idf), idf.dtype)
+        self._adopt(self._plan(width, names, dtype).empty())
+        if idf is not None:
+            self.idf_ = idf.copy()
 
 
 @public("countwise.text")

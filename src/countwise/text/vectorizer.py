@@ -22,6 +22,7 @@ from countwise.definitions.tokenizer import WORD_PATTERNS, compose, in_turn, who
 from countwise.estimator import Estimator
 from countwise.kernels.threads import thread_count
 from countwise.protocol import Batch, Table
+from countwise.text.conversion import Convertible
 from countwise.text.read.parameters import ANALYZER, STRIP_ACCENTS, ngram_sizes
 
 _Table = TypeVar("_Table", bound=Table)
@@ -41,7 +42,7 @@ _NGRAM_RANGE = Rule(
 _DTYPE = Rule("a numeric type", lambda value: np.dtype(value).kind in "biuf")
 
 
-class Vectorizer(Estimator[_Table]):
+class Vectorizer(Convertible, Estimator[_Table]):
     """It stands before one of scikit-learn's vectorizers among the bases of a class."""
 
     _not_pickled = frozenset({"_table", "_stop_words_id", "_listed_from"})
@@ -84,6 +85,12 @@ class Vectorizer(Estimator[_Table]):
         if self.tokenizer is None and self.whole_words and self.token_pattern in WORD_PATTERNS:
             return partial(whole_words_in, WORD_PATTERNS[self.token_pattern])
         return super().build_tokenizer()
+
+    def _give(self, twin: Any) -> None:
+        if self.whole_words:  # scikit-learn has no such parameter, but it takes the functions
+            twin.preprocessor = self.build_preprocessor()
+            if self.analyzer == "word":
+                twin.tokenizer, twin.token_pattern = self.build_tokenizer(), None
 
     def _batch(self, documents: Any) -> Batch:
         return Batch(documents, n_threads=thread_count(self.n_jobs))

@@ -75,6 +75,10 @@ class Idf:
         idf.values = np.asarray(values, np.float32 if values.dtype == np.float32 else np.float64)
         return idf
 
+    @property
+    def is_given(self) -> bool:
+        return self._of_columns is None
+
     @classmethod
     def decode(cls, state: State, n_columns: int | None) -> "Idf":
         values = stored(state, "idf", "f8", n_columns)

@@ -1,0 +1,118 @@
+"""Importing this teaches skl2onnx to convert countwise's vectorizers and TfidfTransformer.
+
+The graphs are skl2onnx's own, with its options, but for two places where those stray from the
+fitted estimator: the default token pattern, and `sublinear_tf`.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from skl2onnx import get_model_alias, update_registered_converter
+from skl2onnx.algebra import onnx_ops as ops
+from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
+from sklearn.feature_extraction import text as sklearn_text
+
+from countwise.definitions.tokenizer import WORD_PATTERNS
+from countwise.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+
+_WEIGHT_OPTIONS = {"nan": [True, False]}
+_TERM_OPTIONS = dict.fromkeys(("tokenexp", "separators", "locale")) | {
+    "keep_empty_string": [True, False],
+    **_WEIGHT_OPTIONS,
+}
+
+
+def _convert_counts(scope: Any, operator: Any, container: Any) -> None:
+    counts = _counts(scope, operator, container, container.get_options(operator.raw_operator) or {})
+    _finish(scope, operator, container, counts)
+
+
+def _convert_tfidf(scope: Any, operator: Any, container: Any) -> None:
+    options = (container.get_options(operator.raw_operator) or {}) | {"nan": False}
+    counts = _counts(scope, operator, container, options)
+    _finish(scope, operator, container, _weights(scope, operator, container, counts))
+
+
+def _convert_weights(scope: Any, operator: Any, container: Any) -> None:
+    _finish(scope, operator, container, _weights(scope, operator, container, operator.inputs[0]))
+
+
+def _counts(scope: Any, operator: Any, container: Any, options: dict[str, Any]) -> Any:
+    ours = operator.raw_operator
+    twin = sklearn_text.CountVectorizer()
+    twin.set_params(**{name: getattr(ours, name) for name in twin.get_params()})
+    twin.vocabulary_ = dict(ours.vocabulary_)
+    if ours.analyzer == "word" and ours.stop_words and ours.ngram_range[1] > 1:
+        warnings.warn(
+            "ONNX finds no n-gram that reaches across a stop word, so features will differ. Fit "
+            "without stop_words, or with ngram_range=(1, 1).",
+            stacklevel=1,
+        )
+    has_own_tokens = options.get("tokenexp") or options.get("separators")
+    if ours.analyzer == "word" and ours.token_pattern in WORD_PATTERNS and not has_own_tokens:
+        options = options | {"tokenexp": _word_pattern(ours)}
+    return _step(scope, operator, container, twin, operator.inputs[0], options)
+
+
+def _word_pattern(vectorizer: Any) -> str:
+    """The token pattern for RE2, whose `\\w` knows only ASCII."""
+    more = WORD_PATTERNS[vectorizer.token_pattern] - 1
+    marks = r"\p{M}\x{200c}\x{200d}" if vectorizer.whole_words else ""
+    return rf"[\p{{L}}\p{{N}}_][\p{{L}}\p{{N}}_{marks}]{{{more},}}"
+
+
+def _weights(scope: Any, operator: Any, container: Any, counts: Any) -> Any:
+    ours = operator.raw_operator
+    twin = sklearn_text.TfidfTransformer(norm=ours.norm, use_idf=ours.use_idf)
+    if ours.use_idf:
+        twin.idf_ = ours.idf_
+    if ours.sublinear_tf:  # skl2onnx would take ln(1 + count) for 1 + ln(count)
+        dtype = np.float64 if isinstance(counts.type, DoubleTensorType) else np.float32
+        (zero, one), version = np.array([[0], [1]], dtype), {"op_version": container.target_opset}
+        logs = ops.OnnxAdd(ops.OnnxLog(counts, **version), one, **version)
+        damped = scope.declare_local_variable("damped", _output_type(operator))
+        is_used = ops.OnnxGreater(counts, zero, **version)
+        ops.OnnxWhere(is_used, logs, zero, output_names=[damped], **version).add_to(
+            scope, container
+        )
+        counts = damped
+    options = {"nan": (container.get_options(ours) or {}).get("nan", False)}
+    return _step(scope, operator, container, twin, counts, options)
+
+
+def _step(scope: Any, operator: Any, container: Any, twin: Any, source: Any, options: Any) -> Any:
+    """The variable that one of scikit-learn's estimators makes of another."""
+    step = scope.declare_local_operator(get_model_alias(type(twin)), twin)
+    container.add_options(id(twin), options)
+    step.inputs.append(source)
+    step.outputs.append(scope.declare_local_variable("terms", _output_type(operator)))
+    return step.outputs[0]
+
+
+def _finish(scope: Any, operator: Any, container: Any, features: Any) -> None:
+    node = ops.OnnxIdentity(
+        features, op_version=container.target_opset, output_names=operator.outputs
+    )
+    node.add_to(scope, container)
+
+
+def _output_type(operator: Any) -> Any:
+    ours, source = operator.raw_operator, operator.inputs[0]
+    width = len(ours.vocabulary_) if isinstance(ours, CountVectorizer) else ours.n_features_in_
+    kind = DoubleTensorType if isinstance(source.type, DoubleTensorType) else FloatTensorType
+    return kind([source.get_first_dimension(), width])
+
+
+def _set_shape(operator: Any) -> None:
+    operator.outputs[0].type = _output_type(operator)
+
+
+for _class, _convert, _options in (
+    (CountVectorizer, _convert_counts, _TERM_OPTIONS),
+    (TfidfVectorizer, _convert_tfidf, _TERM_OPTIONS),
+    (TfidfTransformer, _convert_weights, _WEIGHT_OPTIONS),
+):
+    update_registered_converter(
+        _class, f"Countwise{_class.__name__}", _set_shape, _convert, options=_options
+    )
