@@ -66,7 +66,6 @@ def test_skops_needs_to_trust_only_our_public_classes():
     assert skops.io.get_untrusted_types(data=skops.io.dumps(model)) == [
         "countwise.CountFeaturizer",
         "countwise.TableFeaturizer",
-        "countwise.numeric.Numbers",
         "countwise.text.TfidfVectorizer",
     ]
 

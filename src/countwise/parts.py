@@ -56,6 +56,12 @@ class Kind:
     def from_attribute(self, part: Any) -> Parts:
         return {} if part is None else {Place(self.name): part}
 
+    def to_pickle(self, part: Any) -> Any:
+        return part
+
+    def from_pickle(self, pickled: Any) -> Any:
+        return pickled
+
     def encode(self, part: Any) -> Any:
         return None if part is None else part.encoded()
 
@@ -139,6 +145,12 @@ class NumbersKind(Kind):
 
     def columns(self, place: Place, part: Any) -> list[str]:
         return list(part.columns)
+
+    def to_pickle(self, part: Any) -> Any:
+        return self.encode(part)  # its class is not public, so a pickle must not name it
+
+    def from_pickle(self, pickled: Any) -> Any:
+        return self.to_attribute(self.decode(pickled))
 
 
 # In the order of their features. The sparse ones come first.

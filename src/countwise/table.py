@@ -322,8 +322,16 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         require(isinstance(state["files"], dict), "its file settings are malformed")
         self._take(parts, state["files"])
 
+    def __getstate__(self) -> dict[str, Any]:
+        pickled = super().__getstate__()
+        fitted = (kind for kind in KINDS.values() if kind.attribute in pickled)
+        return pickled | {k.attribute: k.to_pickle(pickled[k.attribute]) for k in fitted}
+
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        super().__setstate__(pickled)
+        fitted = (kind for kind in KINDS.values() if kind.attribute in pickled)
+        super().__setstate__(
+            pickled | {k.attribute: k.from_pickle(pickled[k.attribute]) for k in fitted}
+        )
         if self._has_table():
             self._take(self._parts(), pickled.get("file_settings_", {}))
 
