@@ -207,6 +207,27 @@ def test_files_give_what_memory_gives(case, tmp_path):
     assert_allclose(found, case.features(case.fit(ALL)), rtol=1e-12)
 
 
+@cases(lambda case: case.learns and hasattr(case.estimator, "forget"))
+def test_adding_and_forgetting_equals_never_adding(case):
+    expected = case.features(case.fit(EARLY))
+    model = case.fit(EARLY).partial_fit(*case.data(LATE), batch_id="late")
+    assert_allclose(case.features(model.forget(*case.data(LATE), batch_id="late")), expected)
+    with pytest.warns(UserWarning, match="forgotten before"):
+        model.forget(*case.data(LATE), batch_id="late")
+    with pytest.raises(ValueError, match="cannot all have been counted"):
+        model.forget(*case.data(ALL))
+    assert_allclose(case.features(model), expected)
+    whole = case.fit(ALL).forget(*case.data(LATE)).refresh()
+    assert_allclose(case.features(whole), expected)
+    model.partial_fit(*case.data(LATE), batch_id="late", refresh=True)
+    assert_allclose(case.features(model), case.features(case.fit(ALL)))
+    assert model.batch_ids_ == ["late"]
+    if case.decays:
+        decayed = pickle.loads(pickle.dumps(model.partial_fit(*case.data(LATE), decay=0.5)))
+        with pytest.raises(ValueError, match="decayed or weighted"):
+            decayed.forget(*case.data(LATE))
+
+
 @cases(lambda case: case.learns)
 def test_a_batch_is_counted_once(case):
     model = case.update(case.fit(EARLY), LATE, 0.5, batch_id=7)

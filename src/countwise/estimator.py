@@ -17,9 +17,20 @@ from countwise.core.atomic import PathLike
 from countwise.core.file_lock import locked
 from countwise.core.guard import Step
 from countwise.core.modelfile import State, require
+from countwise.core.names import unknown_column
 from countwise.core.rules import ParameterError, Rule, number
 from countwise.core.stored_params import decode_params, encode_params, is_our_class
-from countwise.protocol import Batch, Change, Describer, Hold, Plan, Survey, Table
+from countwise.protocol import (
+    FORGET,
+    Batch,
+    Change,
+    Describer,
+    Hold,
+    Plan,
+    Survey,
+    Table,
+    forgotten,
+)
 
 _Table = TypeVar("_Table", bound=Table)
 _Class = TypeVar("_Class", bound=type)
@@ -85,6 +96,23 @@ class Estimator(BaseEstimator, Generic[_Table]):
         """A new estimator with the same counts, and the columns that one fit on them all gives."""
         return self.merge_all([], refresh=True)
 
+    def forget_keys(self, column: str, values: Any) -> Self:
+        """Erase a value, or a list of values, from a column and all its crosses.
+
+        They are then unseen, and a saved file no longer holds them. Their rows still count in the
+        prior and in the other columns.
+        """
+        table = self.table_
+        if column not in table.key_columns:
+            raise ValueError(
+                f"{column!r} is not a column of categories. "
+                + unknown_column(column, list(table.key_columns)) * bool(table.key_columns)
+            )
+        is_one = isinstance(values, str | bytes) or not isinstance(values, Iterable)
+        listed = [values] if is_one else list(values)
+        table.guard.write(lambda: table.stage_erasure(column, listed))
+        return self
+
     def save(self, path: PathLike) -> None:
         """Write the fitted estimator to a file that `countwise.load` opens.
 
@@ -139,20 +167,22 @@ class Estimator(BaseEstimator, Generic[_Table]):
         twin._adopt(table)
         return twin
 
-    def add_table(
-        self, piece: Table, decay: float = 1.0, refresh: bool = False, once: str | None = None
-    ) -> bool:
-        """Update the table, whole or not at all. Returns False if it has the batch `once`."""
+    def change_table(self, piece: Table, change: Change, once: str | None = None) -> bool:
+        """Change the table, whole or not at all. Returns False if it has the batch `once`."""
         table, is_new = self.table_, True
 
         def stage() -> list[Step]:
             nonlocal is_new
             is_new = once not in table.batches
-            change = Change("update", decay, refresh=refresh)
             return table.stage(piece, change) if is_new else []  # type: ignore[arg-type]
 
         table.guard.write(stage)
         return is_new
+
+    def add_table(
+        self, piece: Table, decay: float = 1.0, refresh: bool = False, once: str | None = None
+    ) -> bool:
+        return self.change_table(piece, Change("update", decay, refresh=refresh), once)
 
     def saved_params(self) -> dict[str, Any]:
         params = self.get_params(deep=False)
@@ -233,6 +263,18 @@ class Estimator(BaseEstimator, Generic[_Table]):
             warnings.warn(f"The batch {name!r} was counted before, and is skipped.", stacklevel=3)
         return self
 
+    def _forget(self, batch: Batch, batch_id: Any) -> Self:
+        """The body of `forget`."""
+        piece = self.update_plan().count(batch)
+        name = None if batch_id is None else forgotten(str(batch_id))
+        if name is not None and piece.n_rows:
+            piece.remember([name])
+        if not self.change_table(piece, FORGET, once=name):
+            warnings.warn(f"The batch {str(batch_id)!r} was forgotten before.", stacklevel=3)
+        elif self.table_.hold == Hold.OPEN:
+            self.add_table(self.update_plan().empty())  # it drops a class that has no rows left
+        return self
+
     def _start_with(self, table: Any) -> bool:
         """Adopt a first table, unless another thread was quicker."""
         started = vars(self.with_table(table))
@@ -252,12 +294,13 @@ class Estimator(BaseEstimator, Generic[_Table]):
     def _encode_state(self, canonical: bool) -> State:
         table = self.table_
         ledger = {"hold": table.hold.name.lower(), "batches": sorted(table.batches)}
-        return self._encode_table(canonical) | ledger
+        return self._encode_table(canonical) | ledger | {"scaled": table.is_scaled}
 
     def _decode_state(self, state: State) -> None:
         table = self._decode_table(state)
         require(all(isinstance(name, str) for name in state["batches"]), "a batch id is not text")
         table.remember(state["batches"])
+        table.is_scaled = bool(state["scaled"]) or table.n_rows % 1 > 0  # version 1 did not say
         table.hold_columns(Hold[state["hold"].upper()])
         self._adopt(table)
 

@@ -1,6 +1,6 @@
 """Several featurizers over the columns of one frame, as one plan, one table and one describer."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -77,6 +77,14 @@ class JoinedTable(Table):
     def stage(self, other: Self, change: Change) -> list[Step]:
         require_same(change.action, self.settings, other.settings)
         return self._stage_counts(other, change, None)
+
+    @property
+    def key_columns(self) -> Collection[str]:
+        return [column for part in self.parts.values() for column in part.key_columns]
+
+    def stage_erasure(self, column: str, values: Sequence[Any]) -> list[Step]:
+        holders = [part for part in self.parts.values() if column in part.key_columns]
+        return [step for part in holders for step in part.stage_erasure(column, values)]
 
     def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
         staged = (part.stage(other.parts[place], change) for place, part in self.parts.items())

@@ -43,7 +43,7 @@ def _state_2(kind: str, state: State) -> State:
         "TfidfVectorizer": {"columns": None},
         "TableFeaturizer": {"files": {}},
     }
-    return {"hold": "fitted", "batches": []} | added.get(kind, {}) | state
+    return {"hold": "fitted", "batches": [], "scaled": False} | added.get(kind, {}) | state
 
 
 # Version 1 pickles

@@ -28,6 +28,8 @@ from countwise.kernels.strings import Spans
 
 Role = Literal["text", "key", "exact key", "number", "optional number", "time"]
 
+_FORGOTTEN = "forgotten:"
+
 
 class Survey(Protocol):
     """What a driver can tell about its rows before they are counted."""
@@ -106,10 +108,18 @@ class Hold(IntEnum):
 class Change(NamedTuple):
     """A table is to become `decay * itself + weight * other`."""
 
-    action: Literal["update", "merge"] = "merge"
+    action: Literal["update", "merge", "forget"] = "merge"
     decay: float = 1.0
-    weight: float = 1.0
+    weight: float = 1.0  # -1 to forget
     refresh: bool = False  # choose the columns anew, even if they are held
+
+
+FORGET = Change("forget", weight=-1.0)
+
+
+def forgotten(batch: str) -> str:
+    """How a table remembers that a batch was taken out, so that a retry takes out no more."""
+    return _FORGOTTEN + batch
 
 
 class Table(ABC):
@@ -120,6 +130,7 @@ class Table(ABC):
         self.derived: dict[str, Any] = {}  # worked out on first use, and dropped by any change
         self._hold = Hold.OPEN
         self._batches: set[str] = set()
+        self.is_scaled = False  # by a decay or weight, so that a row no longer counts as one
 
     @property
     @abstractmethod
@@ -167,6 +178,11 @@ class Table(ABC):
         for table, factor in ((self, change.decay), (other, change.weight)):
             if factor > 1 and max(table.largest_count, 1) * factor > MAX_COUNT / 2:
                 raise ValueError(f"Scaling by {factor} would make the counts too large.")
+        if change.action == "forget" and self.is_scaled:
+            raise ValueError(
+                "Cannot forget rows: the counts have been decayed or weighted, so it is not known "
+                "how much a row still counts."
+            )
         ours = self._batches if change.decay else set()
         theirs = other._batches if change.weight else set()
         if change.action == "merge" and (shared := sorted(ours & theirs)):
@@ -174,13 +190,29 @@ class Table(ABC):
                 f"Cannot merge: both models have counted the batch {listing(shared, 3)}, so its "
                 "rows would count twice. Merge models of different rows."
             )
-        firm = Hold.FITTED if change.action == "update" else Hold.SERVED
+        firm = Hold.SERVED if change.action == "merge" else Hold.FITTED
         keepers = (table for table in (self, other) if table.hold >= firm and not change.refresh)
+        is_scaled = any(
+            factor and table.n_rows and (table.is_scaled or abs(factor) != 1)
+            for table, factor in ((self, change.decay), (other, change.weight))
+        )
+        undone = () if change.action == "merge" else list(map(_opposite, theirs))
         return [
             *self._stage_counts(other, change, next(keepers, None)),
+            partial(ours.difference_update, undone),
             partial(ours.update, frozenset(theirs)),
-            assign(self, _batches=ours, _hold=max(self.hold, other.hold), derived={}),
+            assign(self, _batches=ours, _hold=max(self.hold, other.hold), is_scaled=is_scaled),
+            assign(self, derived={}),
         ]
+
+    @property
+    def key_columns(self) -> Collection[str]:
+        """The columns whose values it holds as keys."""
+        return ()
+
+    def stage_erasure(self, column: str, values: Sequence[Any]) -> list[Step]:
+        """The steps that erase some values of one of `key_columns`, wherever they occur."""
+        raise NotImplementedError
 
 
 class Plan(ABC):
@@ -248,6 +280,17 @@ class Describer(NamedTuple):
     n_dense: int = 0
     gives_csr: bool = True  # or else a NumPy array
     holds_labels: bool = False  # so a row that was counted would see its own
+
+
+def _opposite(batch: str) -> str:
+    return batch.removeprefix(_FORGOTTEN) if batch.startswith(_FORGOTTEN) else forgotten(batch)
+
+
+def never_counted(what: str) -> ValueError:
+    return ValueError(
+        f"Cannot forget these rows: {what} would be left with impossible counts, so they cannot "
+        "all have been counted like this. Nothing was taken out."
+    )
 
 
 def require_same(action: str, ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> None:

@@ -187,6 +187,15 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         """
         return self._update(self._batch(X, y, sample_weight), decay, batch_id, refresh)
 
+    def forget(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, batch_id: Any = None
+    ) -> Self:
+        """Take out rows that were counted, as if they had never been.
+
+        Rows that cannot have been counted are refused. A `batch_id` makes a retry harmless.
+        """
+        return self._forget(self._batch(X, y, sample_weight), batch_id)
+
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """`column__term` for each term, the names that CountFeaturizer gives, the numbers'."""
         parts = self._parts()

@@ -197,3 +197,17 @@ def test_save_waits_for_the_lock_and_leaves_no_file():
         assert not Path("model.cw").exists()
     saving.join()
     assert os.listdir() == ["model.cw"]  # noqa: PTH208
+
+
+def test_rows_and_values_can_be_taken_out(run, orders, counts_in):
+    run(f"build early.csv {BOTH} -o early.cw")
+    run("update early.cw late.csv -o model.cw")
+    run("forget model.cw late.csv")
+    assert "already forgotten" in run("forget model.cw late.csv").err
+    assert counts_in("model.cw") == counts_in("early.cw")
+    run("transform model.cw late.csv")
+    assert "Nothing was taken out" in run("forget model.cw orders.csv", code=1).err
+    assert b"00501" in Path("model.cw").read_bytes()
+    run("forget model.cw --key zip=00501 --key ZIP=")
+    assert b"00501" not in Path("model.cw").read_bytes()
+    assert run("explain model.cw zip= zip=501").out.count("Never seen") == 1

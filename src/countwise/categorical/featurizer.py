@@ -178,6 +178,13 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         """
         return self._update(self._batch(X, y, sample_weight), decay, batch_id, refresh)
 
+    def forget(self, X: Any, y: Any, sample_weight: Any = None, *, batch_id: Any = None) -> Self:
+        """Take out rows that were counted, as if they had never been.
+
+        Rows that cannot have been counted are refused. A `batch_id` makes a retry harmless.
+        """
+        return self._forget(self._batch(X, y, sample_weight), batch_id)
+
     def modify(self, **params: Any) -> Self:
         """A new featurizer with the same counts and another prior, threshold, noise or output."""
         refused = [name for name in params if name in RULES and name not in NEED_NO_RECOUNT]

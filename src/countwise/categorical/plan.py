@@ -49,7 +49,9 @@ class CountPlan(Plan):
         if counted is None:
             rows = self.keying.rows(batch.X, batch.n_threads)
         else:
-            rows = counted.guard.read(self.keying.rows, batch.X, batch.n_threads, counted.values)
+            rows = counted.guard.read(
+                lambda: self.keying.rows(batch.X, batch.n_threads, counted.values)
+            )
         target = self.labelling.read(batch.y, batch.weights, rows.size)
         if counted is None:
             refuse_label_as_feature(rows, self.keying.columns, batch.y, self.takes_all_columns)

@@ -14,7 +14,7 @@ from countwise.columns.codes import ids_of
 from countwise.files.options import ReadOptions
 from countwise.files.read.data_files import DataFiles, Role
 from countwise.kernels.threads import map_threads, thread_count
-from countwise.protocol import Batch, Plan, Reads, Table
+from countwise.protocol import Batch, Plan, Reads, Table, forgotten
 
 Column = tuple[str, Role]
 
@@ -58,6 +58,7 @@ def has_column(files: DataFiles, name: str) -> bool:
 
 class FileRows:
     labels_are_typed = False
+    _repeat = "the model has already counted its contents"
 
     def __init__(
         self,
@@ -119,12 +120,12 @@ class FileRows:
         first: dict[str, Any] = {}
         for path, fingerprint in fingerprints.items():
             if fingerprint in self.counted:
-                why = "the model has already counted its contents"
+                why = self._repeat
             elif first.setdefault(fingerprint, path) != path:
                 why = f"it has the same contents as {first[fingerprint]}"
             else:
                 continue
-            say(f"Note: skipped {path}, since {why}. --count-again counts it anyway.")
+            say(f"Note: skipped {path}, since {why}. --count-again takes it anyway.")
             self.n_skipped += fingerprint in self.counted
         self.files = self.files.only(first.values())
 
@@ -163,6 +164,15 @@ class FirstRows(FileRows):
         if not self.n_rows:
             raise ValueError("There are no rows to count.")
         return table
+
+
+class ForgottenRows(FileRows):
+    """Rows that are to be taken out. A model remembers those files under other names."""
+
+    _repeat = "the model has already forgotten its contents"
+
+    def fingerprints(self, reads: Reads) -> dict[Any, str]:
+        return {path: forgotten(name) for path, name in super().fingerprints(reads).items()}
 
 
 def _joined(arrays: Sequence[pa.Array]) -> Any:

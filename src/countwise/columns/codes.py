@@ -55,6 +55,11 @@ def cross(columns: Sequence[Encoded]) -> Encoded:
     return Encoded(codes, Spans.from_arrow(keys))
 
 
+def members_of(keys: Spans, place: int) -> Spans:
+    """One member of each key of a cross."""
+    return Spans.from_arrow(pc.list_element(pc.split_pattern(keys.to_arrow(), SEPARATOR), place))
+
+
 def ids_of(column: Any) -> Array:
     """An integer id for each value of a column. Values with the same key get the same id."""
     codes, keys = encode(column)

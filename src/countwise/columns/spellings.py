@@ -3,7 +3,7 @@
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countwise.columns.codes import Encoded
+from countwise.columns.codes import Encoded, members_of
 from countwise.columns.frames import kind_of, values_at
 from countwise.core.arrays import Array
 from countwise.core.names import listing
-from countwise.definitions.keys import MISSING, SEPARATOR, value_of
+from countwise.definitions.keys import MISSING, key_of, stripped_key, value_of
 from countwise.definitions.spellings import (
     MISSING_WORDS,
     NARROW,
@@ -76,6 +76,10 @@ class CountedValues(ABC):
             f"{listing([value_of(key) for key in found], 5)}. Pass the column as text, as "
             "pandas.read_csv(..., dtype=str, keep_default_na=False) reads it."
         )
+
+    def keys_for(self, values: Iterable[Any], strip: bool) -> KeyTable:
+        own = ((value, stripped_key(key_of(value)) if strip else key_of(value)) for value in values)
+        return KeyTable.of(Spans.from_bytes([self.key_for(value, key) for value, key in own]))
 
     def respelled(self, column: Any, encoded: Encoded) -> Encoded:
         """`encoded`, with the key of `key_for` in each row."""
@@ -148,9 +152,8 @@ class ValuesOfCross(CountedValues):
     def _up_to_date(self) -> KeyTable:
         with self._looking:
             if self._n_seen < len(self._cross):
-                new = self._cross.keys.take(slice(self._n_seen, None)).to_arrow()
-                members = pc.list_element(pc.split_pattern(new, SEPARATOR), self._place)
-                self._values.add(Spans.from_arrow(members))
+                new = self._cross.keys.take(slice(self._n_seen, None))
+                self._values.add(members_of(new, self._place))
                 self._n_seen = len(self._cross)
         return self._values
 

@@ -144,6 +144,13 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
         """
         return self._update(self._batch(raw_documents), decay, batch_id, refresh)
 
+    def forget(self, raw_documents: Any, y: Any = None, *, batch_id: Any = None) -> Self:
+        """Take out rows that were counted, as if they had never been.
+
+        Rows that cannot have been counted are refused. A `batch_id` makes a retry harmless.
+        """
+        return self._forget(self._batch(raw_documents), batch_id)
+
     def transform(self, raw_documents: Any) -> Any:
         """A CSR matrix with a row for each document and a column for each term."""
         return self.describe(self._batch(raw_documents))

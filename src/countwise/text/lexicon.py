@@ -97,11 +97,17 @@ class Lexicon(Table):
         held = self.chosen if is_listed else None
         if keeper is not None and not is_listed:
             held = keeper.vocabulary() or None  # without columns there is nothing to hold
-        steps = self.counts.stage(other.counts, change.decay, change.weight, not is_listed)
-        if held is not None and held.terms is not self.counts.terms:
-            held = Vocabulary(self.counts.terms, self.counts.terms.find(held.keys))
+        counts = self.counts
+        if change.action == "forget":
+            return [*counts.stage_removal(other.counts, not is_listed), assign(self, chosen=held)]
+        if change.decay < 1 and not is_listed:
+            counts = counts.tidied(held.ids if held and held.terms is counts.terms else [])
+        steps = counts.stage(other.counts, change.decay, change.weight, not is_listed)
+        if held is not None and held.terms is not counts.terms:
+            held = Vocabulary(counts.terms, counts.terms.find(held.keys))
         newest = other if change.action == "update" else self
-        return [*steps, assign(self, chosen=held, pruning=newest.pruning, tfidf=newest.tfidf)]
+        settings = {"pruning": newest.pruning, "tfidf": newest.tfidf}
+        return [*steps, assign(self, counts=counts, chosen=held, **settings)]
 
     def sections(self) -> list[Section]:
         counts = self.counts

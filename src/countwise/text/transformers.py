@@ -55,6 +55,13 @@ class _Reweighting(Estimator[ColumnTable]):
         batch = Batch(self._read(X, reset=not self._has_table(), copy=False))
         return self._update(batch, decay, batch_id, refresh)
 
+    def forget(self, X: Any, y: Any = None, *, batch_id: Any = None) -> Self:
+        """Take out rows that were counted, as if they had never been.
+
+        Rows that cannot have been counted are refused. A `batch_id` makes a retry harmless.
+        """
+        return self._forget(Batch(self._read(X, reset=False, copy=False)), batch_id)
+
     @property
     def idf_(self) -> Array:
         """The inverse document frequency of each column's term."""

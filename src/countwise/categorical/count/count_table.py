@@ -1,6 +1,8 @@
 """The count table: raw statistics for every column and cross, and nothing derived from them."""
 
+from collections.abc import Sequence
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,16 @@ from typing_extensions import Self
 from countwise.categorical.count.counted_values import counted_values
 from countwise.categorical.count.counts import Counts, count_rows
 from countwise.categorical.count.index import SKETCH_BITS, SKETCH_DEPTH, Sketch
+from countwise.categorical.count.taking_out import remainder, without_faded
+from countwise.columns.codes import members_of
 from countwise.columns.labels import Labelling, Outcomes, statistics_per_cell
-from countwise.columns.sources import Inputs, Keying, Rows, Source
+from countwise.columns.sources import Inputs, Keying, Rows, Source, source_name
 from countwise.columns.spellings import CountedValues, shapes_of
 from countwise.core.arrays import Array
 from countwise.core.guard import Step, assign
 from countwise.core.modelfile import MAX_COUNT, State, require, stored
 from countwise.definitions.classes import positions, sorted_classes
+from countwise.kernels.key_table import ABSENT
 from countwise.kernels.strings import Spans
 from countwise.kernels.threads import map_threads
 from countwise.protocol import Change, Part, Section, Table
@@ -73,25 +78,80 @@ class CountTable(Table):
             shapes |= shapes_of(rows.keys_in_use(name))
 
     def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
-        classes = None
-        if self.classes is not None and other.classes is not None:
-            labelling = other.labelling if change.action == "update" else Labelling("classes")
-            held = None if keeper is None else keeper.classes
-            classes = labelling.joined(self.classes, other.classes, held)
-            classes = self.labelling.with_types(classes)
+        if change.action == "forget":
+            return self._stage_removal(other)
+        classes = self._joined_classes(other, change, keeper)
         ours = partial(_recast, self.classes, classes, change.decay)
         theirs = partial(_recast, other.classes, classes, change.weight)
-        stays = change.decay == 1 and len(classes or ()) == len(self.classes or ())
+        stays = change.decay == 1 and classes == self.classes
 
-        def stage(source: Source) -> list[Step]:
-            return self.counts[source].stage(other.counts[source], None if stays else ours, theirs)
+        def stage(source: Source) -> tuple[Counts, list[Step]]:
+            counts = self.counts[source].tidied() if change.decay < 1 else self.counts[source]
+            return counts, counts.stage(other.counts[source], None if stays else ours, theirs)
 
-        staged = map_threads(stage, self.counts, other.n_threads)
+        staged = dict(
+            zip(self.counts, map_threads(stage, self.counts, other.n_threads), strict=True)
+        )
         return [
-            *(step for steps in staged for step in steps),
+            *(step for _, steps in staged.values() for step in steps),
+            *self._stage_swap({source: counts for source, (counts, _) in staged.items()}),
             *(partial(self.shapes[name].update, {*new}) for name, new in other.shapes.items()),
             assign(self, classes=classes, totals=ours(self.totals) + theirs(other.totals)),
         ]
+
+    def _joined_classes(self, other: Self, change: Change, keeper: Self | None) -> Any:
+        if self.classes is None or other.classes is None:
+            return None
+        is_update = change.action == "update"
+        labelling = other.labelling if is_update else Labelling("classes")
+        held = None if keeper is None else keeper.classes
+        classes = self.labelling.with_types(labelling.joined(self.classes, other.classes, held))
+        if held is not None or not (is_update or change.refresh):
+            return classes
+        # As in one fit, a class that was not declared needs rows. It may have been forgotten.
+        totals = _recast(self.classes, classes, change.decay, self.totals)
+        totals += _recast(other.classes, classes, change.weight, other.totals)
+        is_kept = totals.sum(axis=0) > 0
+        is_kept[positions((other if is_update else self).labelling.classes or [], classes)] = True
+        return list(compress(classes, is_kept))
+
+    def _stage_swap(self, counts: dict[Source, Counts]) -> list[Step]:
+        if counts == self.counts:
+            return []
+        values = counted_values(self.keying.columns, counts, self.shapes)
+        return [assign(self, counts=counts, values=values)]
+
+    def _stage_removal(self, other: Self) -> list[Step]:
+        if self.classes is not None:
+            positions(other.classes or [], self.classes)  # refuses a label that was never counted
+
+        def left(what: str, counted: Array, taken: Array) -> Array:
+            taken = _recast(other.classes, self.classes, 1, taken)
+            return remainder(counted, taken, self.classes is None, what)
+
+        steps = [assign(self, totals=left("the label", self.totals, other.totals))]
+        for source, counts in self.counts.items():
+            what = f"a value of {source_name(source)!r}"
+            steps += counts.stage_removal(other.counts[source], partial(left, what))
+        return steps
+
+    @property
+    def key_columns(self) -> list[str]:
+        return self.keying.columns
+
+    def stage_erasure(self, column: str, values: Sequence[Any]) -> list[Step]:
+        if self.sketch is not None:
+            raise ValueError(
+                "A sketch holds no values, only cells that they share: it cannot erase one."
+            )
+        erased = self.values[column].keys_for(values, self.keying.strip)
+        kept = dict(self.counts)
+        for source, counts in self.counts.items():
+            if column in source:
+                cells = counts.cells_in_use()
+                members = members_of(counts.index.names(cells), source.index(column))
+                kept[source] = counts.only(cells[erased.find(members) == ABSENT])
+        return [*self._stage_swap(kept), assign(self, derived={})]
 
     def sections(self) -> list[Section]:
         def add_totals(part: Part) -> None:
@@ -179,12 +239,14 @@ def _decoded_sketch(size: Any) -> Sketch:
 
 
 def _recast(classes: list[Any] | None, wanted: Any, factor: float, stats: Array) -> Array:
-    """A multiple of the statistics of some classes, laid out for a list that contains them all."""
-    if classes is None or len(classes) == len(wanted):
-        return stats * factor
-    wide = np.zeros((*stats.shape[:-1], len(wanted) + 1))
-    wide[..., [*positions(classes, wanted), -1]] = stats * factor
-    return wide
+    """A multiple of the statistics of some classes, laid out for others. Cells may fade."""
+    stats = stats * factor
+    if classes is not None and classes != wanted:
+        every = sorted_classes([*classes, *wanted])
+        wide = np.zeros((*stats.shape[:-1], len(every) + 1))
+        wide[..., [*positions(classes, every), -1]] = stats
+        stats = wide.take([*positions(wanted, every), -1], axis=-1)
+    return without_faded(stats, classes is None) if factor < 1 and stats.ndim == 3 else stats
 
 
 def _section_of_texts(texts: set[str]) -> Section:

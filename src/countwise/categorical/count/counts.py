@@ -27,7 +27,7 @@ Recast = Callable[[Array], Array]  # scales statistics, and lays them out for ot
 
 class Counts:
     def __init__(self, sketch: Sketch, n_layers: int, n_stats: int) -> None:
-        self.index = new_index(sketch)
+        self._sketch, self.index = sketch, new_index(sketch)
         self._stats = np.zeros((0, n_layers, n_stats))
 
     @property
@@ -71,6 +71,28 @@ class Counts:
         sums = theirs(other.stats.take(used, axis=0))
         sums += stats.take(cells, axis=0)
         return [assign(self, _stats=stats), partial(stats.__setitem__, cells, sums)]
+
+    def stage_removal(
+        self, other: "Counts", remainder: Callable[[Array, Array], Array]
+    ) -> list[Step]:
+        """The steps to `remainder(self, other)` in the cells that `other` uses."""
+        used = other.cells_in_use()
+        cells = self.index.find_named(other.index.names(used))
+        is_known, taken = cells >= 0, other.stats[used]
+        counted = np.zeros((len(cells), *self._stats.shape[1:]))
+        counted[is_known] = self._stats[cells[is_known]]
+        return [partial(self._stats.__setitem__, cells, remainder(counted, taken))]
+
+    def only(self, cells: Array) -> "Counts":
+        """New counts of just these cells, which hold nothing of the other keys."""
+        some = Counts(self._sketch, *self._stats.shape[1:])
+        some.add_cells(some.index.admit(self.index.names(cells)), self.stats[cells])
+        return some
+
+    def tidied(self) -> "Counts":
+        """These counts, or once most of their cells have faded, those of the others."""
+        used = self.cells_in_use()
+        return self.only(used) if len(used) < len(self.index) / 2 else self
 
     def collapsed(self, layers: Array) -> "Counts":
         summed = copy.copy(self)

@@ -50,6 +50,9 @@ class ExactIndex:
         """The cells with these names, which are put into use."""
         return self.table.add(names)
 
+    def find_named(self, names: Spans) -> Array:
+        return self.table.find(names)
+
     def in_order(self, cells: Array) -> Array:
         """These cells in an order that does not depend on how the rows arrived."""
         return cells[sorted_order(self.table.keys.take(cells))]
@@ -95,6 +98,9 @@ class SketchIndex:
 
     def admit(self, names: Spans) -> Array:
         return self.occupy(names.pack()[0].view(np.int64))
+
+    def find_named(self, names: Spans) -> Array:
+        return self._cells_at(names.pack()[0].view(np.int64))
 
     def in_order(self, cells: Array) -> Array:
         return cells[np.argsort(self.positions[cells])]

@@ -53,6 +53,7 @@ def write_counts(path: PathLike, table: CountTable, params: dict[str, Any]) -> N
                 "params": encode_params(params),
                 "inputs": table.keying.inputs,
                 "batches": sorted(table.batches),
+                "scaled": table.is_scaled,
                 "hold": max(table.hold, Hold.FITTED).name.lower(),
                 "shapes": {name: sorted(shapes) for name, shapes in table.shapes.items()},
                 "classes": table.classes,
@@ -111,6 +112,7 @@ def imported(counts: pa.Table, path: PathLike) -> Imported:
         names, *how_labelled = about.get("inputs", ((), True))
         if set(table.keying.columns) <= set(names):
             table.keying = table.keying._replace(inputs=Inputs(tuple(names), *how_labelled))
+        table.is_scaled = bool(about.get("scaled")) or table.n_rows % 1 > 0
         table.remember(about.get("batches", ()))
         for name, shapes in table.shapes.items():
             shapes.update(about.get("shapes", {}).get(name, ()))

@@ -7,11 +7,11 @@ import numpy as np
 
 from countwise.categorical import CountFeaturizer
 from countwise.categorical.derive.summary import obstacle_to_ranking, ranked_columns
+from countwise.cli.assignments import column_and_value
 from countwise.cli.console import counted
 from countwise.cli.models import check_vectorizer, contents
 from countwise.core.arrays import Array
 from countwise.core.listing import Listing, printable, show
-from countwise.core.names import unknown_column
 from countwise.definitions.log_odds import FEATURES, class_name, layout, log_odds, priors_of, rates
 from countwise.table import TableFeaturizer
 from countwise.text import HashingVectorizer
@@ -50,7 +50,7 @@ def _settings(counter: CountFeaturizer) -> Iterator[str]:
 def of_values(table: TableFeaturizer, assignments: list[str]) -> Iterator[str]:
     categorical = table.counter_.table_.keying.columns if table.counter_ else []
     names = list(dict.fromkeys([*table.vectorizers_, *categorical]))
-    pairs = [_column_and_value(assignment, names) for assignment in assignments]
+    pairs = [column_and_value(assignment, names, may_be_bare=True) for assignment in assignments]
     for row in [dict(pairs)] if len(dict(pairs)) == len(pairs) else [dict([p]) for p in pairs]:
         sections = [
             _of_text(name, vectorizer, row[name])
@@ -64,18 +64,6 @@ def of_values(table: TableFeaturizer, assignments: list[str]) -> Iterator[str]:
                 "These columns are counted in crosses only. Give a value for each part."
             )
         yield from sections
-
-
-def _column_and_value(assignment: str, names: list[str]) -> tuple[str, str]:
-    """Both a name and a value may hold "=", so look for the name. A lone column needs none."""
-    for cut in (i for i, char in enumerate(assignment) if char == "="):
-        typed = assignment[:cut].strip()
-        matches = [name for name in names if name.casefold() == typed.casefold()]
-        if matches:
-            return typed if typed in matches else matches[0], assignment[cut + 1 :]
-    if len(names) == 1:
-        return names[0], assignment
-    raise ValueError(f"Write COLUMN=VALUE. {unknown_column(assignment.partition('=')[0], names)}")
 
 
 def _of_text(name: str, vectorizer: Any, text: str) -> str:

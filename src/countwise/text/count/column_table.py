@@ -11,7 +11,16 @@ from typing_extensions import Self
 from countwise.core.arrays import Array
 from countwise.core.guard import Step, assign
 from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
-from countwise.protocol import Batch, Change, Plan, Reads, Section, Table, require_same
+from countwise.protocol import (
+    Batch,
+    Change,
+    Plan,
+    Reads,
+    Section,
+    Table,
+    never_counted,
+    require_same,
+)
 from countwise.text.derive.idf import Idf
 
 _FEW_ENTRIES = 16  # for each this many columns, one entry is few enough to go by the entries
@@ -80,14 +89,20 @@ class ColumnTable(Table):
         _, decay, weight, _ = change
         df = self.df if decay == 1 else decay * self.df
         sums = df[other.in_use] + weight * other.df[other.in_use]
+        n_documents = decay * self.n_documents + weight * other.n_documents
+        if weight < 0:
+            left = df.copy()
+            left[other.in_use] = sums
+            if left.min() < 0 or left.max() > n_documents:
+                raise never_counted("a column")
         return [
             partial(df.__setitem__, other.in_use, sums),
             assign(
                 self,
                 df=df,
                 in_use=slice(None),
-                n_documents=decay * self.n_documents + weight * other.n_documents,
-                length=decay * self.length + weight * other.length,
+                n_documents=n_documents,
+                length=max(decay * self.length + weight * other.length, 0),
                 plan=other.plan if change.action == "update" else self.plan,
             ),
         ]

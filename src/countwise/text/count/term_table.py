@@ -8,11 +8,13 @@ import numpy as np
 from countwise.core.arrays import Array, inverse, with_room
 from countwise.core.guard import Step, assign
 from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
+from countwise.definitions.fading import FADED
 from countwise.kernels.jit import at, kernel
 from countwise.kernels.key_merge import merge_sorted
 from countwise.kernels.key_sort import sorted_order
 from countwise.kernels.key_table import ABSENT, KeyTable, encode_keys
 from countwise.kernels.sparse_rows import Rows, renumber
+from countwise.protocol import never_counted
 from countwise.text.read.terms import check_terms
 
 
@@ -81,16 +83,34 @@ class TermTable:
         room = len(self.terms) + admits * len(other.terms)
         counts = self._counts = with_room(self._counts, room)
         if decay != 1:
-            counts = with_room(decay * self.counts, room)
+            counts = with_room(_scaled(self.counts, decay), room)
         ids, added = (self.terms.add if admits else self.terms.find)(other.terms.keys), other.counts
         if not admits:
             ids, added = ids[ids != ABSENT], added[ids != ABSENT]
-        sums = counts.take(ids, axis=0) + weight * added
+        sums = counts.take(ids, axis=0) + _scaled(added, weight)
         n_documents = decay * self.n_documents + weight * other.n_documents
         return [
             partial(counts.__setitem__, ids, sums),
             assign(self, _counts=counts, n_documents=n_documents),
         ]
+
+    def stage_removal(self, other: "TermTable", has_all_terms: bool) -> list[Step]:
+        """The steps to `self - other`, which must be the counts of some documents."""
+        ids, left = self.terms.find(other.terms.keys), self.counts.copy()
+        known, n_documents = ids != ABSENT, self.n_documents - other.n_documents
+        left[ids[known]] -= other.counts[known]
+        df, occurrences = left.T
+        is_sound = (df >= 0) & (df <= n_documents) & (df <= occurrences)
+        is_sound &= (df > 0) | (occurrences == 0)
+        if n_documents < 0 or not is_sound.all() or (has_all_terms and not known.all()):
+            raise never_counted("a term")
+        return [assign(self, _counts=left, n_documents=n_documents)]
+
+    def tidied(self, kept: Array | list[int]) -> "TermTable":
+        """This table, or once most terms have faded, one of the others and the ids `kept`."""
+        is_used = self.occurrences > 0
+        is_used[kept] = True
+        return self.subset(np.flatnonzero(is_used)) if is_used.sum() < len(is_used) / 2 else self
 
     def subset(self, ids: Array | slice) -> "TermTable":
         terms = KeyTable.of(self.terms.keys.take(ids))
@@ -110,6 +130,13 @@ class TermTable:
         require(counts[:, 0].max(initial=0) <= n_documents <= MAX_COUNT, "df exceeds the documents")
         check_terms(terms.keys)
         return cls(terms, counts, n_documents)
+
+
+def _scaled(counts: Array, factor: float) -> Array:
+    scaled = factor * counts
+    if factor < 1:
+        scaled[scaled[:, 0] < FADED] = 0
+    return scaled
 
 
 class Share(NamedTuple):

@@ -1,0 +1,69 @@
+from typing import Annotated
+
+from typer import Option
+
+from countwise.cli.console import Misuse
+from countwise.cli.flags import (
+    CountAgain,
+    Model,
+    OptionalData,
+    OtherModel,
+    ReadFlags,
+    TextOfVectorizer,
+)
+
+
+def forget(
+    model: Model,
+    data: OptionalData = None,
+    *,
+    key: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="Erase a value and its crosses. Repeatable."),
+    ] = None,
+    count_again: CountAgain = False,
+    output: OtherModel = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The label, if these files call it otherwise.")
+    ] = None,
+    text: TextOfVectorizer = None,
+    reading: ReadFlags,
+) -> None:
+    """Take rows out of a model, or erase values from it.
+
+    To correct labels, forget the rows as they were and update with the right ones.
+
+    \b
+    Examples:
+      countwise forget model.cw mislabelled.csv
+      countwise forget model.cw --key customer=c-1042
+    """
+    from countwise import load
+    from countwise.cli.assignments import column_and_value
+    from countwise.cli.destination import check_destination, writing_model
+    from countwise.cli.inputs import ForgottenRows, open_files
+    from countwise.cli.models import as_table, for_files, save
+    from countwise.protocol import FORGET
+
+    if not (data or key):
+        raise Misuse("Name the DATA to take out, or a --key to erase.")
+    with writing_model(output or model, model):
+        saved = load(model)
+        table = for_files(saved, text) if data else as_table(saved)
+        if data:
+            files = open_files(data, reading, table.file_settings_)
+            check_destination(output or model, files.paths)
+            rows = ForgottenRows(
+                files, label or table.label, table.weight, skips_repeats=not count_again
+            )
+            rows.counted, plan = table.table_.batches, table.update_plan(rows)
+            if plan.reads.target and not (label or table.label):
+                raise Misuse("This model does not know its label column. Name it with --label.")
+            table.change_table(rows.count(plan), FORGET)
+        erased: dict[str, list[str | None]] = {}
+        for assignment in key or ():
+            column, value = column_and_value(assignment, [*table.table_.key_columns, *table.text])
+            erased.setdefault(column, []).append(value or None)
+        for column, values in erased.items():
+            table.forget_keys(column, values)
+        save(saved, table, output or model)
