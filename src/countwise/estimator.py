@@ -15,11 +15,14 @@ from countwise import migrations
 from countwise.core import modelfile
 from countwise.core.atomic import PathLike
 from countwise.core.file_lock import locked
+from countwise.core.findings import Limits, as_listing
 from countwise.core.guard import Step
+from countwise.core.listing import Listing
 from countwise.core.modelfile import State, require
 from countwise.core.names import unknown_column
 from countwise.core.rules import ParameterError, Rule, number
 from countwise.core.stored_params import decode_params, encode_params, is_our_class
+from countwise.kernels.threads import thread_count
 from countwise.protocol import (
     FORGET,
     Batch,
@@ -29,6 +32,7 @@ from countwise.protocol import (
     Plan,
     Survey,
     Table,
+    Watch,
     forgotten,
 )
 
@@ -113,6 +117,18 @@ class Estimator(BaseEstimator, Generic[_Table]):
         table.guard.write(lambda: table.stage_erasure(column, listed))
         return self
 
+    def check(self, X: Any, *, max_drift: float = 0.25, max_rise: float = 0.1) -> Listing:
+        """Compare new rows with the counted ones: one entry for each column, with its `problems`.
+
+        `max_drift` bounds the population stability index, and `max_rise` how much the shares of
+        unseen and of missing values may grow.
+        """
+        check_factors(max_drift=max_drift, max_rise=max_rise)
+        if (watch := self.watch()) is None:
+            raise TypeError(f"A {type(self).__name__} has no keys or terms to check.")
+        watch.add(Batch(X, n_threads=thread_count(getattr(self, "n_jobs", -1))))
+        return as_listing(watch.findings(), Limits(max_drift, max_rise))
+
     def save(self, path: PathLike) -> None:
         """Write the fitted estimator to a file that `countwise.load` opens.
 
@@ -156,6 +172,9 @@ class Estimator(BaseEstimator, Generic[_Table]):
     def describer(self, training: Table | None = None) -> Describer:
         """The describer of new rows, or of the rows that were counted into `training`."""
         raise NotImplementedError
+
+    def watch(self) -> Watch | None:
+        return None
 
     def check_columns(self) -> None:
         """Refuse a table that leaves no feature columns, as `fit` does."""

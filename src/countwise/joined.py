@@ -12,6 +12,7 @@ from typing_extensions import Self
 
 from countwise.columns.frames import Frame
 from countwise.core.arrays import Array
+from countwise.core.findings import Finding
 from countwise.core.guard import Guard, Step
 from countwise.core.messages import Message, message_of
 from countwise.protocol import (
@@ -24,6 +25,7 @@ from countwise.protocol import (
     Role,
     Section,
     Table,
+    Watch,
     require_same,
 )
 
@@ -107,6 +109,23 @@ class JoinedPlan(Plan):
         parts = self.parts.items()
         tables = {at: part.count(share_of(batch, at, part.reads)) for at, part in parts}
         return JoinedTable(tables, self.settings)
+
+
+class JoinedWatch:
+    def __init__(self, parts: Mapping[Place, Watch]) -> None:
+        self._parts = parts
+        self.reads = _joined_reads({place: part.reads for place, part in parts.items()})
+
+    def add(self, batch: Batch) -> None:
+        for place, part in self._parts.items():
+            part.add(share_of(batch, place, part.reads))
+
+    def findings(self) -> list[Finding]:
+        return [
+            found._replace(column=place.column or found.column)
+            for place, part in self._parts.items()
+            for found in part.findings()
+        ]
 
 
 def joined_describer(parts: Mapping[Place, Describer]) -> Describer:

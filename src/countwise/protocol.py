@@ -21,6 +21,7 @@ import numpy as np
 from typing_extensions import Self
 
 from countwise.core.arrays import Array
+from countwise.core.findings import Finding
 from countwise.core.guard import Guard, Step, assign, run
 from countwise.core.modelfile import MAX_COUNT
 from countwise.core.names import listing
@@ -280,6 +281,17 @@ class Describer(NamedTuple):
     n_dense: int = 0
     gives_csr: bool = True  # or else a NumPy array
     holds_labels: bool = False  # so a row that was counted would see its own
+
+
+class Watch(Protocol):
+    """Compares new rows with the counted ones. It needs no labels, and changes no table."""
+
+    @property
+    def reads(self) -> Reads: ...
+
+    def add(self, batch: Batch) -> None: ...
+
+    def findings(self) -> list[Finding]: ...
 
 
 def _opposite(batch: str) -> str:

@@ -18,6 +18,7 @@ from countwise.estimator import Estimator, public
 from countwise.joined import (
     JoinedPlan,
     JoinedTable,
+    JoinedWatch,
     Place,
     frame_of,
     joined_describer,
@@ -246,6 +247,10 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
             with naming_column(place.column):
                 describers[place] = part.describer(training and training.parts[place])
         return joined_describer(describers)
+
+    def watch(self) -> JoinedWatch:
+        watches = {place: part.watch() for place, part in self._parts().items()}
+        return JoinedWatch({place: watch for place, watch in watches.items() if watch is not None})
 
     def check_columns(self) -> None:
         for place, part in self._parts().items():

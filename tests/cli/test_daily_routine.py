@@ -1,6 +1,7 @@
 """A model that is updated every day keeps serving the classifier that was trained on it."""
 
 import gzip
+import json
 import os
 import shutil
 import threading
@@ -211,3 +212,15 @@ def test_rows_and_values_can_be_taken_out(run, orders, counts_in):
     run("forget model.cw --key zip=00501 --key ZIP=")
     assert b"00501" not in Path("model.cw").read_bytes()
     assert run("explain model.cw zip= zip=501").out.count("Never seen") == 1
+
+
+def test_a_check_tells_people_and_schedulers(run, orders, write, small_batches):
+    run(f"build early.csv {BOTH} -o model.cw")
+    small_batches()
+    assert run("check model.cw late.csv").out.endswith("No problems.\n")
+    write("shouted.csv", orders | {"shop": [shop.upper() for shop in orders["shop"]]})
+    assert "differ only in spelling, as S1 from s1" in run("check model.cw shouted.csv", code=3).out
+    report = json.loads(run("check model.cw shouted.csv --json", code=3).out)
+    assert not report["ok"]
+    assert [row["column"] for row in report["columns"] if row["problems"]] == ["shop"]
+    assert report["columns"][1]["unseen"] == 1 and report["columns"][1]["mistaken"] is None

@@ -20,6 +20,7 @@ from countwise.categorical.exchange.counts_file import Imported, read_counts, wr
 from countwise.categorical.parameters import NEED_NO_RECOUNT, RULES, SPLITS
 from countwise.categorical.plan import CountPlan
 from countwise.categorical.training import InBatches, InMemory, describe_in_order
+from countwise.categorical.watch import CountWatch
 from countwise.columns.labels import Labelling, Target
 from countwise.columns.sources import Inputs, Keying, as_frame, source_name
 from countwise.core.arrays import Array
@@ -307,6 +308,9 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
             else:
                 describe = InBatches(training, self.recipe).describe
         return Describer(reads, describe, n_dense=width, gives_csr=False, holds_labels=True)
+
+    def watch(self) -> CountWatch:
+        return CountWatch(self.table_)
 
     def count_describer(self) -> CountDescriber:
         """What derives features from the table. Making it refuses a recipe that does not suit."""

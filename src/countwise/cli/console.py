@@ -1,4 +1,4 @@
-"""What the commands say, all of it on standard error."""
+"""What the commands say. All but their results goes to standard error."""
 
 import functools
 import sys
@@ -25,6 +25,12 @@ class Misuse(BadParameter):
 
 def say(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def show_result(text: str) -> None:
+    """Print to standard output, whatever its encoding can hold."""
+    encoding = sys.stdout.encoding
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def counted(number: float, noun: str) -> str:

@@ -39,6 +39,7 @@ from countwise.text.plan import DOCUMENTS, TermPlan
 from countwise.text.read.documents import is_one_short_text
 from countwise.text.read.parameters import analysis_of, overrides, warn
 from countwise.text.vectorizer import Vectorizer
+from countwise.text.watch import TermWatch
 
 _Function = Callable[[Any], Any]
 
@@ -217,6 +218,9 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
         small = self.compact()  # it may travel to Spark's workers
         self._table.hold_columns(Hold.SERVED)
         return Describer(DOCUMENTS, small.describe, n_sparse=len(small.table_.columns()))
+
+    def watch(self) -> TermWatch:
+        return TermWatch(self, self._table_with_columns())
 
     def check_columns(self) -> None:
         self.table_.columns(thread_count(self.n_jobs))

@@ -20,6 +20,7 @@ from countwise.text.derive.matrix import MAX_INT32, Weighting, assemble
 from countwise.text.plan import DOCUMENTS
 from countwise.text.read.parameters import analysis_of, overrides, warn_of_cut_words
 from countwise.text.vectorizer import Vectorizer
+from countwise.text.watch import TermWatch
 
 _Function = Callable[[Any], Any]
 
@@ -109,6 +110,9 @@ class HashingVectorizer(  # type: ignore[call-arg]
     def describer(self, training: Any = None) -> Describer:
         self._validate()
         return Describer(DOCUMENTS, self.describe, n_sparse=int(self.n_features))
+
+    def watch(self) -> TermWatch:
+        return TermWatch(self, None)
 
     def describe(self, batch: Batch) -> Any:
         self._validate()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from countwise.cli.commands import (
     build,
+    check,
     explain,
     export,
     featurize,
@@ -23,6 +24,7 @@ COMMANDS: list[Callable[..., None]] = [
     update.update,
     forget.forget,
     transform.transform,
+    check.check,
     explain.explain,
     report.report,
     merge.merge,

@@ -1,8 +1,8 @@
-import sys
 from typing import Annotated
 
 from typer import Argument
 
+from countwise.cli.console import show_result
 from countwise.cli.flags import (
     Model,
 )
@@ -28,5 +28,4 @@ def explain(
 
     table = as_table(load(model))
     sections = of_values(table, values) if values else of_model(table)
-    encoding = sys.stdout.encoding
-    print("\n\n".join(sections).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    show_result("\n\n".join(sections))

@@ -1,0 +1,52 @@
+from typing import Annotated
+
+from typer import Exit, Option
+
+from countwise.cli.console import show_result
+from countwise.cli.flags import Data, Model, ReadFlags, TextOfVectorizer
+
+_FOUND_PROBLEMS = 3
+
+
+def check(
+    model: Model,
+    data: Data,
+    *,
+    as_json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
+    max_drift: Annotated[
+        float | None, Option(min=0, metavar="PSI", help="More drift is a problem. Default: 0.25.")
+    ] = None,
+    max_rise: Annotated[
+        float | None,
+        Option(
+            min=0, metavar="SHARE", help="So is this much more unseen or missing. Default: 0.1."
+        ),
+    ] = None,
+    text: TextOfVectorizer = None,
+    reading: ReadFlags,
+) -> None:
+    """Compare new rows with the counted ones. The exit code is 3 if there is a problem.
+
+    \b
+    Examples:
+      countwise check model.cw today.csv
+      countwise check model.cw today.csv --max-drift 0.1 --json
+    """
+    from countwise import load
+    from countwise.cli.inputs import FileRows, open_files
+    from countwise.cli.models import for_files
+    from countwise.cli.views.findings import as_json_text, as_table_text
+    from countwise.core.findings import Limits
+
+    given = {"max_drift": max_drift, "max_rise": max_rise}
+    limits = Limits(**{name: limit for name, limit in given.items() if limit is not None})
+    table = for_files(load(model), text)
+    rows, watch = FileRows(open_files(data, reading, table.file_settings_)), table.watch()
+    for chunk in rows.chunks(watch.reads, "Checking"):
+        watch.add(chunk.batch)
+    if not rows.n_rows:
+        raise ValueError("There are no rows to check.")
+    findings = watch.findings()
+    show_result((as_json_text if as_json else as_table_text)(findings, limits))
+    if any(any(found.problems(limits)) for found in findings):
+        raise Exit(_FOUND_PROBLEMS)

@@ -1,0 +1,82 @@
+"""Noticing that new rows no longer look like the counted ones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer, TfidfVectorizer
+
+
+def rows(seed, n=4000):
+    rng = np.random.default_rng(seed)
+    words = rng.zipf(1.3, (n, 8)) % 5000
+    return pd.DataFrame(
+        {
+            "shop": [f"shop-{i}" for i in rng.zipf(1.3, n) % 9000],
+            "city": rng.choice(["São Paulo", "Rio", "Belém", None], n),
+            "id": [f"{seed}-{i}" for i in range(n)],
+            "note": [" ".join(f"w{word}" for word in row) for row in words],
+            "y": rng.integers(0, 2, n),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def model():
+    return TableFeaturizer(["note"], ["shop", "city", "id"], label="y").fit(rows(0))
+
+
+def by_column(listing):
+    return {row["column"]: row for row in listing}
+
+
+@pytest.mark.parametrize("n", [10, 100, 4000])
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_rows_like_the_counted_ones_raise_no_alarm(model, seed, n):
+    assert not [problem for row in model.check(rows(seed, n)) for problem in row["problems"]]
+
+
+def test_the_shares_are_those_that_pandas_finds(model):
+    old, new = rows(0), rows(1)
+    found = by_column(model.check(new))
+    assert found["shop"]["unseen"] == pytest.approx(1 - new.shop.isin(old.shop).mean())
+    assert found["shop"]["unseen_before"] == pytest.approx(1 - old.shop.duplicated(False).mean())
+    assert found["city"]["missing"] == pytest.approx(new.city.isna().mean())
+    assert found["city"]["missing_before"] == pytest.approx(old.city.isna().mean())
+    words = [frame.note.str.split().explode() for frame in (new, old)]
+    assert found["note"]["unseen"] == pytest.approx(1 - words[0].isin(words[1]).mean())
+
+
+@pytest.mark.parametrize(
+    ("column", "spoil", "problem"),
+    [
+        ("city", lambda values: values.where(values == "Rio"), "missing, up from"),
+        ("city", lambda values: values.replace("Rio", "Belém"), "drift of"),
+        ("city", lambda values: values.replace("São Paulo", "SAO  PAULO"), "from São Paulo"),
+        ("shop", lambda values: "new " + values, "unseen, up from"),
+        ("note", lambda values: values.str.replace("w", "x"), "unseen, up from"),
+        ("note", lambda values: values.str.replace(r"\bw[1-9]\b", "", regex=True), "drift of"),
+        ("note", lambda values: " ", "all missing"),
+    ],
+)
+def test_each_kind_of_change_is_named(model, column, spoil, problem):
+    new = rows(1)
+    found = by_column(model.check(new.assign(**{column: spoil(new[column])})))
+    assert problem in " ".join(found.pop(column)["problems"])
+    assert not any(row["problems"] for row in found.values())
+
+
+def test_a_full_sketch_says_how_often_it_errs():
+    sketch = CountFeaturizer(["id"], table="sketch", sketch_bits=11).fit(rows(0), rows(0).y)
+    (found,) = sketch.check(rows(1))
+    assert found["mistaken"] == pytest.approx(1 - found["unseen"], abs=0.03)
+    assert "the sketch takes" in found["problems"][-1]
+
+
+def test_bare_vectorizers():
+    vectorizer = TfidfVectorizer().fit(["red fox"]).partial_fit(["red hen"])
+    documents = ["red owl", None, "red hen", ""]
+    (found,) = vectorizer.check(iter(documents))
+    assert (found["missing"], found["unseen"], found["waiting"]) == (0.5, 0.25, 1)
+    assert next(iter(vectorizer.compact().check(documents)))["unseen"] == 0.5
+    assert next(iter(HashingVectorizer().check(documents)))["missing"] == 0.5
