@@ -18,6 +18,7 @@ def spark(tmp_path_factory):
         SPARK_WORKER_DIR=str(tmp_path_factory.mktemp("workers")),
     )
     settings = {
+        "spark.driver.maxResultSize": "100m",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "3",

@@ -20,6 +20,7 @@ import countwise.spark
 from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer, TfidfVectorizer
 from countwise.categorical.read.folds import hashed_folds
 from countwise.columns.codes import ids_of
+from countwise.spark.shuffle import driver_limit
 
 N = 300
 
@@ -182,6 +183,10 @@ def test_the_model_is_unpacked_once_in_each_worker(frame, tmp_path):
     assert len(vectors(countwise.spark.transform(model, frame.repartition(9), text="note"))) == N
     workers = (tmp_path / "unpacked").read_text().split()
     assert 1 <= len(workers) == len(set(workers)) < 9
+
+
+def test_the_limit_follows_the_settings(spark):
+    assert driver_limit(spark) == 0.9 * 100 * 2**20
 
 
 def test_a_table_too_large_for_the_driver(frame, rows, monkeypatch):

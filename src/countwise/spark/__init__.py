@@ -14,10 +14,12 @@ if find_spec("pyspark") is None:
         "pip install pyspark pandas"
     )
 
-if not (shutil.which("java") or {"JAVA_HOME", "SPARK_ENV_LOADED"} & os.environ.keys()):
+if not (
+    shutil.which("java") or {"JAVA_HOME", "SPARK_ENV_LOADED", "SPARK_REMOTE"} & os.environ.keys()
+):
     warnings.warn(
         "Spark needs Java, and there is none on PATH or in JAVA_HOME. Install Java 17 or 21, for "
-        "example with: apt install openjdk-17-jre-headless",
+        "example with: apt install openjdk-17-jre-headless. A client of Spark Connect needs none.",
         stacklevel=2,
     )
 

@@ -13,6 +13,7 @@ from pyspark.sql.types import DoubleType, StructField, StructType
 from countwise.protocol import Describer
 from countwise.spark.columns import as_type, plainly_named, regrouped
 from countwise.spark.rows import SparkRows
+from countwise.spark.shipping import shipped
 
 _ROWS_OUT = 2**15  # at a time, which bounds the memory of wide output
 _SPARSE, _DENSE = 0, 1  # how Spark ML tags a vector
@@ -37,7 +38,7 @@ def with_features(
     wanted = {name if is_exact else name.lower() for name in added}
     if taken := [name for name in kept if (name if is_exact else name.lower()) in wanted]:
         raise ValueError(f"The frame already has a column {taken[0]!r}. Drop it, or pass output=.")
-    shared = frame.sparkSession.sparkContext.broadcast(describer)  # unpacked once in each worker
+    shared = shipped(frame.sparkSession, describer)
 
     def describe(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for table in regrouped(batches, names):

@@ -5,7 +5,6 @@ shard, so no executor holds a whole table. Only what tasks return is counted, wh
 task counts once.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -20,6 +19,7 @@ from countwise.kernels.hashing import hashes_of
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
 from countwise.protocol import Part
+from countwise.spark.shipping import setting_in_bytes
 
 _SCHEMA = "shard int, part int, size long, keys binary, lengths binary, numbers binary"
 _ARROW_SCHEMA = pa.schema(
@@ -79,15 +79,9 @@ def _shard_count(session: SparkSession) -> int:
 
 def driver_limit(session: SparkSession) -> float:
     """The bytes that may be collected. They pass through the driver's JVM, which copies them."""
-    conf = session.sparkContext.getConf()
-    results = _bytes(conf.get("spark.driver.maxResultSize", "1g"), "b")
-    heap = _bytes(conf.get("spark.driver.memory", "1g"), "m")
+    results = setting_in_bytes(session, "spark.driver.maxResultSize", "1g", "b")
+    heap = setting_in_bytes(session, "spark.driver.memory", "1g", "m")
     return min(0.9 * results or heap, heap / 3)
-
-
-def _bytes(setting: str, default_unit: str) -> int:
-    digits, unit = re.findall(r"(\d+)([bkmgtp]?)", setting.lower())[0]
-    return int(digits) * 1024 ** "bkmgtp".index(unit or default_unit)
 
 
 def _shards(part: Part, n_shards: int) -> Iterator[tuple[int, Part]]:
