@@ -42,6 +42,8 @@ def test_shell_examples(page):
     script = "\n".join(re.findall(r"(?ms)^```sh\n(.*?)^```", page.read_text("utf-8")))
     done = subprocess.run(["bash", "-euc", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    if page.name == "tutorial.md":
+        assert f"average precision of {done.stdout.strip()}," in page.read_text("utf-8")
 
 
 def test_the_recipes_for_reading_feature_files():
