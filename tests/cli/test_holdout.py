@@ -65,3 +65,10 @@ def test_mistakes(run, orders, write, flags, code, message):
     write("same.csv", orders | {"zip": ["1"] * 90})
     assert message in run(f"featurize same.csv {BOTH} -o x.npz {flags}", code=code).err
     assert not Path("x.npz").exists()
+
+
+def test_a_class_may_fall_wholly_into_the_test_set(run, orders, write):
+    write("rare.csv", orders | {"kind": [*orders["kind"][:-1], "audit"], "day": list(range(90))})
+    flags = "--categorical shop --label kind --time day --test-size 0.2 --test-output test.svm"
+    assert "which is written as 3" in run(f"featurize rare.csv {flags} -o train.svm").err
+    assert Path("test.svm").read_text().splitlines()[-1].startswith("3 ")

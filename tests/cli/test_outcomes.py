@@ -81,6 +81,7 @@ def test_numbers_come_along(run, features):
         "transform model.cw rows.csv --decimal , --allow-counted",
     ):
         assert_array_equal(features(command)[:4, -1], [1234.5, np.nan, np.nan, 0])
+    assert "amount: a number" in run("explain model.cw shop=a amount=3").out
     refusal = run(f"build rows.csv {SHOP} --numeric amount -o x.cw", code=1).err
     assert "row 2, column 'amount'" in refusal
 

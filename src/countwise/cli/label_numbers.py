@@ -12,6 +12,7 @@ from countwise.cli.console import say
 from countwise.core.arrays import Array
 from countwise.core.listing import show
 from countwise.definitions.classes import positions, sorted_classes
+from countwise.definitions.keys import key_of
 from countwise.files.read.data_files import DataFiles
 from countwise.table import TableFeaturizer
 
@@ -32,8 +33,12 @@ def remember_labels(model: TableFeaturizer, files: DataFiles, label: str | None)
                 settings["classes"] = [*known, *(new for new in found if new not in known)]
 
 
-def numbering(classes: Sequence[Any]) -> Callable[[pa.Array], Array]:
-    """Labels stay themselves if all are numbers. Otherwise each becomes its class's place."""
+def numbering(classes: Sequence[Any], admits_new: bool = False) -> Callable[[pa.Array], Array]:
+    """Labels stay themselves if all are numbers. Otherwise each becomes its class's place.
+
+    With `admits_new`, a class that fell wholly into the test set gets the next place.
+    """
+    classes = list(classes)
     if not (as_they_are := _are_numbers(classes)):
         legend = [f"{i} for {show(label)}" for i, label in enumerate(classes[:_MOST_LISTED])]
         more = ", and so on" * (len(classes) > _MOST_LISTED)
@@ -42,6 +47,11 @@ def numbering(classes: Sequence[Any]) -> Callable[[pa.Array], Array]:
     def number(labels: pa.Array) -> Array:
         encoded = labels.dictionary_encode()
         distinct = encoded.dictionary.to_pylist()
+        if admits_new and not as_they_are:
+            known = set(map(key_of, classes))
+            for label in (label for label in distinct if key_of(label) not in known):
+                say(f"Note: no training row has {show(label)}, which is written as {len(classes)}.")
+                classes.append(label)
         numbers = _as_numbers(distinct) if as_they_are else positions(distinct, classes)
         return numbers[encoded.indices.to_numpy()]
 

@@ -112,7 +112,8 @@ class Output:
         if label is None:
             return outcomes
         if self._format in NUMBERED_FORMATS:
-            return outcomes | {"label_numbers": ((label, "label"), numbering(reads.classes))}
+            number = numbering(reads.classes, admits_new=is_checked and describer.holds_labels)
+            return outcomes | {"label_numbers": ((label, "label"), number)}
         column: Column = (label, "id")
         if reads.classes:
             kind = type_of_classes(reads.classes)

@@ -49,7 +49,8 @@ def _settings(counter: CountFeaturizer) -> Iterator[str]:
 
 def of_values(table: TableFeaturizer, assignments: list[str]) -> Iterator[str]:
     categorical = table.counter_.table_.keying.columns if table.counter_ else []
-    names = list(dict.fromkeys([*table.vectorizers_, *categorical]))
+    numeric = table.numbers_.columns if table.numbers_ else []
+    names = list(dict.fromkeys([*table.vectorizers_, *categorical, *numeric]))
     pairs = [column_and_value(assignment, names, may_be_bare=True) for assignment in assignments]
     for row in [dict(pairs)] if len(dict(pairs)) == len(pairs) else [dict([p]) for p in pairs]:
         sections = [
@@ -59,6 +60,9 @@ def of_values(table: TableFeaturizer, assignments: list[str]) -> Iterator[str]:
         ]
         if table.counter_ is not None:
             sections += _of_categories(table.counter_, row)
+        sections += [
+            f"{printable(name)}: a number, passed as it is." for name in numeric if name in row
+        ]
         if not sections:
             raise ValueError(
                 "These columns are counted in crosses only. Give a value for each part."
