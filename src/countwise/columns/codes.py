@@ -4,6 +4,7 @@ Everything downstream works once per distinct key, so the cost per row is one ha
 The oracle is `[key_of(value) for value in column]`.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,23 +13,26 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countwise.columns.frames import as_arrow, as_objects, is_text
+from countwise.columns.numbers import encode_numbers
 from countwise.core.arrays import Array, Scratch
 from countwise.definitions.keys import (
     MISSING,
     RESPELLED,
     RESPELLINGS,
     SEPARATOR,
-    exact_limit,
     key_of,
     stripped_key,
 )
 from countwise.kernels.hashing import hashes_of
 from countwise.kernels.key_table import KeyTable
+from countwise.kernels.sparse_rows import renumber
 from countwise.kernels.strings import Spans
 
 _BLOCK = 2**15  # rows hashed at a time, so that their hashes stay in cache
 _NARROW_RANGE = 32
-_RESPELLED_ENDINGS = np.frombuffer(b"0eE", np.uint8)
+_WORTH_ARROW = 200  # keys. It compiles a pattern anew for each call.
+_ENDS_RESPELLED = np.isin(np.arange(256), list(b"0eE"))
+_is_respelled = re.compile(RESPELLED.encode()).fullmatch
 
 
 class Encoded(NamedTuple):
@@ -85,6 +89,8 @@ def _encode_arrow(array: pa.ChunkedArray) -> Encoded:
         raise TypeError(f"A category must be a single value; got a column of {array.type}.")
     if pa.types.is_integer(array.type) and (dense := _encode_range(array)) is not None:
         return dense
+    if _is_number(array.type):
+        return Encoded(*encode_numbers(array))
     if pa.types.is_dictionary(array.type):
         indexed = array.unify_dictionaries().combine_chunks()
     else:
@@ -94,8 +100,16 @@ def _encode_arrow(array: pa.ChunkedArray) -> Encoded:
             return _encode_objects(array.to_pylist())
     values = pa.concat_arrays([indexed.dictionary, pa.nulls(1, indexed.type.value_type)])
     distinct = _encode_values(values)
-    positions = indexed.indices.cast(pa.int32()).fill_null(len(values) - 1).to_numpy()
-    return Encoded(distinct.codes.take(positions), distinct.keys)
+    positions = indexed.indices.cast(pa.int32())
+    if positions.null_count:
+        positions = positions.fill_null(len(values) - 1)
+    codes = positions.to_numpy().copy()
+    renumber(codes, distinct.codes)
+    return Encoded(codes, distinct.keys)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64())
 
 
 def _encode_range(integers: pa.ChunkedArray) -> Encoded | None:
@@ -112,14 +126,11 @@ def _encode_range(integers: pa.ChunkedArray) -> Encoded | None:
 
 def _encode_values(values: pa.Array) -> Encoded:
     """Encode the entries of an Arrow dictionary."""
+    if _is_number(values.type):
+        return Encoded(*encode_numbers(pa.chunked_array([values])))
     if pa.types.is_floating(values.type):
-        numbers = values.to_numpy(zero_copy_only=False)
-        missing = np.isnan(numbers)
-        is_whole = (np.abs(numbers) < exact_limit(numbers.dtype)) & (numbers == np.floor(numbers))
-        if not (missing | is_whole).all():
-            return _encode_objects(numbers.tolist() if numbers.dtype == np.float64 else numbers)
-        values = pa.array(np.where(missing, 0, numbers).astype(np.int64), mask=missing)
-    if pa.types.is_integer(values.type) or values.type == pa.string_view():
+        return _encode_objects(values.to_numpy(zero_copy_only=False))
+    if values.type == pa.string_view():
         values = values.cast(pa.large_string())
     if is_text(values.type):
         return _encode_texts(pa.chunked_array([values]))
@@ -143,14 +154,21 @@ def _encode_texts(texts: pa.ChunkedArray) -> Encoded:
 def _respelled(encoded: Encoded) -> Encoded:
     """Give "7.0" the key of "7", and so on. Most columns have no such key."""
     keys = encoded.keys
-    suspects = np.flatnonzero(np.isin(keys.data[keys.ends - 1], _RESPELLED_ENDINGS))
-    matches = pc.match_substring_regex(keys.take(suspects).to_arrow(), f"^(?:{RESPELLED})$")
-    if not matches.true_count:
+    if not _any_respelled(keys, _ENDS_RESPELLED[keys.data[keys.ends - 1]].nonzero()[0]):
         return encoded
     texts = keys.to_arrow()
     for pattern, spelling in RESPELLINGS:
         texts = pc.replace_substring_regex(texts, f"^(?:{pattern})$", spelling)
     return _renamed(encoded, Spans.from_arrow(texts))
+
+
+def _any_respelled(keys: Spans, suspects: Array) -> bool:
+    if len(suspects) < _WORTH_ARROW:
+        spans = zip(keys.starts[suspects].tolist(), keys.ends[suspects].tolist(), strict=True)
+        data = keys.data.data
+        return any(_is_respelled(data[start:end]) for start, end in spans)
+    texts = keys.take(suspects).to_arrow()
+    return bool(pc.match_substring_regex(texts, f"^(?:{RESPELLED})$").true_count)
 
 
 def _stripped(encoded: Encoded) -> Encoded:

@@ -37,7 +37,9 @@ class Frame:
         if isinstance(data, pa.Table | pa.RecordBatch):
             return cls(data.column_names, data.column, data.num_rows)
         if nw.dependencies.is_pandas_dataframe(data):  # narwhals refuses repeated names
-            return cls(list(data.columns), lambda i: data.iloc[:, i], len(data))
+            names = data.columns.tolist()
+            by_name = data.columns.is_unique and all(type(name) is str for name in names)  # quicker
+            return cls(names, lambda i: data[names[i]] if by_name else data.iloc[:, i], len(data))
         frame = nw.from_native(data, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             raise TypeError(
@@ -99,7 +101,9 @@ def as_arrow(column: Any) -> pa.ChunkedArray | None:
     if str(getattr(column, "dtype", "")) in ("Int128", "UInt128"):  # Polars has them, Arrow not
         return None
     try:
-        if isinstance(column, np.ndarray) or nw.dependencies.is_pandas_series(column):
+        if nw.dependencies.is_pandas_series(column) and hasattr(column.array, "__arrow_array__"):
+            column = column.array.__arrow_array__()  # what `pa.array` finds after a long search
+        elif isinstance(column, np.ndarray) or nw.dependencies.is_pandas_series(column):
             column = pa.array(column, from_pandas=True)
         elif nw.dependencies.is_polars_series(column):
             if column.dtype.is_object():

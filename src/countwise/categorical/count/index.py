@@ -4,6 +4,8 @@ Both indexes hand out cell numbers 0, 1, 2, ... as cells are first used, so the 
 sketch take memory only for its cells that are in use.
 """
 
+import weakref
+
 import numpy as np
 
 from countwise.core.arrays import Array, with_room
@@ -25,6 +27,7 @@ class ExactIndex:
 
     def __init__(self) -> None:
         self.table = KeyTable()
+        self._first_starts: weakref.ref[Array] | None = None
 
     def __len__(self) -> int:
         return len(self.table)
@@ -36,10 +39,14 @@ class ExactIndex:
     def start_with(self, keys: Spans) -> Array:
         """`add`, for the first keys, which are distinct."""
         self.table = KeyTable.of_distinct(*keys.pack_padded())
+        self._first_starts = weakref.ref(keys.starts)
         return np.arange(keys.size, dtype=np.int32).reshape(-1, 1)
 
     def find(self, keys: Spans) -> Array:
         """The cells of each key, with ABSENT for those that are not in use."""
+        # Training rows are described right after they were counted, which needs no look-up.
+        if self._first_starts is not None and self._first_starts() is keys.starts:
+            return np.arange(keys.size, dtype=np.int32).reshape(-1, 1)
         return self.table.find(keys).reshape(-1, 1)
 
     def names(self, cells: Array) -> Spans:

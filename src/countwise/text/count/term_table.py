@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from countwise.core.arrays import Array, inverse, with_room
+from countwise.core.arrays import Array, with_room
 from countwise.core.guard import Step, assign
 from countwise.core.modelfile import MAX_COUNT, State, require, stored_counts
 from countwise.definitions.fading import FADED
 from countwise.kernels.jit import at, kernel
 from countwise.kernels.key_merge import merge_sorted
-from countwise.kernels.key_sort import sorted_order
 from countwise.kernels.key_table import ABSENT, KeyTable, encode_keys
 from countwise.kernels.sparse_rows import Rows, renumber
 from countwise.protocol import never_counted
@@ -56,12 +55,6 @@ class TermTable:
         ids = self.terms.add(other.terms.keys)
         self._add_at(ids, other, weight)
         return ids
-
-    def sorted(self, n_threads: int) -> tuple["TermTable", Array]:
-        """A sorted copy, and the ids in it of the terms."""
-        order = sorted_order(self.terms.keys, n_threads)
-        terms = KeyTable.of_sorted(*self.terms.keys.take(order).pack_padded())
-        return TermTable(terms, self.counts.take(order, axis=0), self.n_documents), inverse(order)
 
     def merge_sorted(self, other: "TermTable") -> tuple["TermTable", Array, Array]:
         """The sorted sum of two sorted tables, and the ids in it of the terms of each."""

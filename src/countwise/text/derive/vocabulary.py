@@ -18,7 +18,8 @@ from countwise.kernels.sparse_rows import NO_COLUMN, Rows, arrange, renumber
 from countwise.kernels.strings import Spans
 from countwise.text.count.term_table import TermTable
 from countwise.text.read.analysis import Worker
-from countwise.text.read.terms import alphabetical, pack_terms, unpack_terms
+from countwise.text.read.names import names_of
+from countwise.text.read.terms import alphabetical, pack_terms
 
 _DOCUMENT_LIMIT = number(0, 1) | integer(1)
 PRUNING_RULES = {
@@ -81,7 +82,7 @@ class Vocabulary:
 
     @cached_property
     def names(self) -> Array:
-        return np.fromiter(unpack_terms(self.keys), object, len(self))
+        return names_of(self.terms.keys, self.ids)
 
     @cached_property
     def mapping(self) -> ColumnsByTerm:
