@@ -18,6 +18,9 @@ class Pieces:
     def labels(self):
         return self.frame[self.label].drop_duplicates()
 
+    def in_order(self, time):
+        return self.frame[time].is_monotonic_increasing
+
     def count(self, plan):
         return passes.count(plan, self.batches(plan.reads))
 

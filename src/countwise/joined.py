@@ -73,8 +73,9 @@ class JoinedTable(Table):
         for part in self.parts.values():
             part.remember(batches)
 
-    def sections(self) -> list[Section]:
-        return [section for part in self.parts.values() for section in part.sections()]
+    def sections(self) -> list[Section] | None:
+        each = [part.sections() for part in self.parts.values()]
+        return None if None in each else [section for some in each for section in some or ()]
 
     def stage(self, other: Self, change: Change) -> list[Step]:
         require_same(change.action, self.settings, other.settings)
@@ -89,7 +90,7 @@ class JoinedTable(Table):
         return [step for part in holders for step in part.stage_erasure(column, values)]
 
     def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
-        staged = (part.stage(other.parts[place], change) for place, part in self.parts.items())
+        staged = (self.parts[place].stage(part, change) for place, part in other.parts.items())
         return [step for steps in staged for step in steps]
 
 
@@ -135,6 +136,7 @@ def joined_describer(parts: Mapping[Place, Describer]) -> Describer:
         n_sparse=sum(part.n_sparse for part in parts.values()),
         n_dense=sum(part.n_dense for part in parts.values()),
         holds_labels=any(part.holds_labels for part in parts.values()),
+        relay=next((part.relay for part in parts.values() if part.relay), None),
     )
 
 
@@ -147,7 +149,7 @@ def share_of(batch: Batch, place: Place, reads: Reads) -> Batch:
     frame = frame_of(batch.X)
     if reads.documents:
         return batch._replace(X=frame.column(place.column))
-    return batch._replace(X={name: frame.column(name) for name in reads.columns})
+    return batch._replace(X={name: frame.column(name) for name in reads.among(frame.names)})
 
 
 def _joined_reads(parts: Mapping[Place, Reads]) -> Reads:
@@ -159,7 +161,8 @@ def _joined_reads(parts: Mapping[Place, Reads]) -> Reads:
             if role != "optional number" or name not in columns
         }
     columns |= {str(place.column): "text" for place, reads in parts.items() if reads.documents}
-    labelled = [reads for reads in parts.values() if reads.target or reads.classes]
+    labelled = [reads for reads in parts.values() if reads.target]  # the strictest comes first
+    labelled += [reads for reads in parts.values() if reads.classes]
     return labelled[0]._replace(columns=columns) if labelled else Reads(columns)
 
 

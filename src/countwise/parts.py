@@ -10,6 +10,7 @@ from countwise.columns.frames import Frame
 from countwise.core.modelfile import require
 from countwise.core.names import unknown_column
 from countwise.estimator import decode_estimator
+from countwise.history import HistoryFeaturizer
 from countwise.joined import Place, naming_column
 from countwise.numeric import Numbers
 from countwise.protocol import Batch
@@ -136,6 +137,22 @@ class CounterKind(Kind):
         return batch.y, batch.weights, groups, batch.times
 
 
+class HistoryKind(Kind):
+    name, attribute, classes = "history", "history_", (HistoryFeaturizer,)
+
+    def new(self, table: Any) -> Parts:
+        return self.from_attribute(table.history and clone(table.history))
+
+    def columns(self, place: Place, part: Any) -> list[str]:
+        return list(part.reads.columns)
+
+    def share(self, place: Place, part: Any, frame: Frame) -> Any:
+        return frame
+
+    def outcomes(self, batch: Batch, groups: Any) -> tuple[Any, ...]:
+        return (batch.y,)
+
+
 class NumbersKind(Kind):
     name, attribute, classes = "numbers", "numbers_", (Numbers,)
 
@@ -154,7 +171,7 @@ class NumbersKind(Kind):
 
 
 # In the order of their features. The sparse ones come first.
-KINDS = {kind.name: kind for kind in (TextKind(), CounterKind(), NumbersKind())}
+KINDS = {kind.name: kind for kind in (TextKind(), CounterKind(), HistoryKind(), NumbersKind())}
 
 
 def listed(names: Any) -> list[str]:

@@ -27,7 +27,10 @@ from countwise.core.modelfile import MAX_COUNT
 from countwise.core.names import listing
 from countwise.kernels.strings import Spans
 
-Role = Literal["text", "key", "exact key", "number", "optional number", "time"]
+# An optional number or label may be missing. An optional time is that of a label, and may be
+# missing, or its whole column absent, where the label is.
+Role = Literal["text", "key", "exact key", "number", "optional number", "time", "optional time"]
+Target = Literal["label", "number", "optional label", "optional number"]
 
 _FORGOTTEN = "forgotten:"
 
@@ -46,15 +49,26 @@ class Survey(Protocol):
     def labels(self) -> Any:
         """A column of the distinct labels, if all pieces must agree on them at once; else None."""
 
+    def in_order(self, time: str) -> bool:
+        """Whether training rows will be described in the order of this column."""
+
 
 class Reads(NamedTuple):
     """What a driver puts into each batch."""
 
     columns: Mapping[str, Role]
     documents: bool = False  # X is one column of text, which the user names
-    target: Literal["label", "number"] | None = None  # what y holds, if it is used
+    target: Target | None = None  # what y holds, if it is used
     classes: Sequence[Any] = ()  # the labels that are known already
     at_once: bool = False  # all rows must come in one batch
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.target in ("label", "number")
+
+    def among(self, names: Collection[str]) -> list[str]:
+        """The columns to read from rows that have these."""
+        return [n for n, role in self.columns.items() if role != "optional time" or n in names]
 
 
 class Batch(NamedTuple):
@@ -68,6 +82,7 @@ class Batch(NamedTuple):
     fold_ids: Array | None = None  # rows with the same id share a fold
     row_ids: Array | None = None  # they seed the noise
     times: Any = None
+    relayed: Array | None = None  # what the last stage of a Relay gave for these rows
 
 
 class Part(NamedTuple):
@@ -144,8 +159,11 @@ class Table(ABC):
         """The rows that were counted, after any decay."""
 
     @abstractmethod
-    def sections(self) -> list[Section]:
-        """All the counts, in the same order for all tables of one plan."""
+    def sections(self) -> list[Section] | None:
+        """All the counts, in the same order for all tables of one plan.
+
+        None if they are not numbers that add up by key. Such a table travels whole, as a pickle.
+        """
 
     @abstractmethod
     def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
@@ -272,6 +290,34 @@ class NothingToCount(Plan):
         return self.empty()
 
 
+class Records(NamedTuple):
+    """Rows, or notes about them, on their way through a Relay."""
+
+    groups: Array  # [stage, record]: in each stage, the records of a group meet in one task
+    times: Array  # integers, by which a task's records are sorted
+    carried: Array  # [record, number]: what the stage before gave
+
+
+class Relay(ABC):
+    """Describes training rows in stages, for a driver that can shuffle and sort them."""
+
+    @property
+    @abstractmethod
+    def n_stages(self) -> int: ...
+
+    @abstractmethod
+    def dealt(self, batch: Batch) -> list[Records]:
+        """The records of the rows, and perhaps of notes, which only the first stage gets."""
+
+    @abstractmethod
+    def is_grouped(self, stage: int) -> bool:
+        """Whether a task needs one group after another, and a time's rows before its notes."""
+
+    @abstractmethod
+    def runner(self, stage: int) -> Callable[[Batch, Records], Array]:
+        """For one task: from its next records, with this stage's groups, to what they carry on."""
+
+
 class Describer(NamedTuple):
     """From rows to features: first the sparse columns, then the dense ones."""
 
@@ -281,6 +327,7 @@ class Describer(NamedTuple):
     n_dense: int = 0
     gives_csr: bool = True  # or else a NumPy array
     holds_labels: bool = False  # so a row that was counted would see its own
+    relay: Relay | None = None  # for training rows that do not come in the order they need
 
 
 class Watch(Protocol):

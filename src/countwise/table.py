@@ -15,6 +15,7 @@ from countwise.core.guard import Guard
 from countwise.core.modelfile import State, require
 from countwise.core.rules import NONE, Rule, instance
 from countwise.estimator import Estimator, public
+from countwise.history import HistoryFeaturizer
 from countwise.joined import (
     JoinedPlan,
     JoinedTable,
@@ -39,7 +40,7 @@ _NAMES = _NAME | Rule(
 )
 
 
-_COUNTER = Place("counter")
+_COUNTER, _HISTORY = Place("counter"), Place("history")
 
 
 class _SurveyOfPart(NamedTuple):
@@ -48,6 +49,7 @@ class _SurveyOfPart(NamedTuple):
     columns: Sequence[str]
     labels_are_typed: bool = True
     labels: Any = lambda: None
+    in_order: Any = lambda time: False
 
 
 @public("countwise")
@@ -68,6 +70,8 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         The settings for each text column; `TfidfVectorizer(whole_words=True)` by default.
     counter : CountFeaturizer, optional
         The settings for the categorical columns; `CountFeaturizer()` by default.
+    history : HistoryFeaturizer, optional
+        It names its own columns. Its features follow those of the categories.
 
     Attributes
     ----------
@@ -75,6 +79,8 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         The fitted vectorizer of each text column.
     counter_ : CountFeaturizer or None
         The fitted featurizer of the categorical columns.
+    history_ : HistoryFeaturizer or None
+        The fitted history.
     file_settings_ : dict
         What the commands remember about how to read its files.
 
@@ -96,12 +102,14 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         "weight": _NAME | NONE,
         "vectorizer": instance("a countwise vectorizer", *VECTORIZERS) | NONE,
         "counter": instance("a CountFeaturizer", CountFeaturizer) | NONE,
+        "history": instance("a HistoryFeaturizer", HistoryFeaturizer) | NONE,
     }
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"times": True}
     _not_pickled = frozenset({"_guard"})  # the parts pickle themselves
 
     vectorizers_: dict[str, Any]
     counter_: CountFeaturizer | None
+    history_: HistoryFeaturizer | None
     numbers_: Numbers | None
     file_settings_: dict[str, Any]
     _guard: Guard
@@ -116,6 +124,7 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         weight: str | None = None,
         vectorizer: CountVectorizer | HashingVectorizer | TfidfVectorizer | None = None,
         counter: CountFeaturizer | None = None,
+        history: HistoryFeaturizer | None = None,
     ) -> None:
         self._store(locals())
 
@@ -197,8 +206,18 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         """
         return self._forget(self._batch(X, y, sample_weight), batch_id)
 
+    def add_labels(
+        self, X: Any, y: Any = None, *, batch_id: Any = None, refresh: bool = False
+    ) -> Self:
+        """Give the history the labels of rows that were counted without them."""
+        plan, frame = self.labels_plan(), frame_of(X)
+        if y is None and self.label is None:
+            raise ValueError("add_labels needs the labels: pass y, or name them with label=.")
+        batch = self._batch(frame, frame.column(self.label) if y is None else y, None)
+        return self._update(batch, 1.0, batch_id, refresh, plan)
+
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """`column__term` for each term, the names that CountFeaturizer gives, the numbers'."""
+        """`column__term` for each term, followed by the names that the other parts give."""
         parts = self._parts()
 
         def names() -> list[str]:
@@ -214,6 +233,8 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         if isinstance(model, CountFeaturizer):
             columns = [source[0] for source in model.table_.keying.sources if len(source) == 1]
             table, place = cls(categorical=columns, counter=clone(model)), _COUNTER
+        elif isinstance(model, HistoryFeaturizer):
+            table, place = cls(history=clone(model)), _HISTORY
         else:
             table, place = cls([str(text_column)]), Place("text", text_column)
         table._take({place: model})
@@ -232,7 +253,9 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
     def plan(self, survey: Survey, *, training: bool = False) -> JoinedPlan:
         parts, plans = self._new_parts(), {}
         for place, part in parts.items():
-            own = _SurveyOfPart(_columns(place, part), survey.labels_are_typed, survey.labels)
+            own = _SurveyOfPart(
+                _columns(place, part), survey.labels_are_typed, survey.labels, survey.in_order
+            )
             plans[place] = part.plan(own, training=training)
         return JoinedPlan(plans, self._settings(parts))
 
@@ -240,6 +263,13 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         parts = self._parts()
         plans = {place: part.update_plan(survey) for place, part in parts.items()}
         return JoinedPlan(plans, self._settings(parts))
+
+    def labels_plan(self, survey: Survey | None = None) -> JoinedPlan:
+        """`update_plan`, for the labels of rows that were counted before."""
+        parts = self._parts()
+        if _HISTORY not in parts:
+            raise ValueError("Only a history takes labels apart from their rows; this has none.")
+        return JoinedPlan({_HISTORY: parts[_HISTORY].labels_plan(survey)}, self._settings(parts))
 
     def describer(self, training: Any = None) -> Describer:
         describers = {}
@@ -269,7 +299,7 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         self._validate()
         parts = {place: part for kind in KINDS.values() for place, part in kind.new(self).items()}
         if not parts:
-            raise ValueError("Name at least one text or categorical column.")
+            raise ValueError("Name at least one text or categorical column, or a history.")
         if any(self.label in _columns(place, part) for place, part in parts.items()):
             raise ValueError(f"The label {self.label!r} cannot be a feature too: it would leak.")
         return parts
@@ -295,11 +325,12 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
             "categorical": sorted(listed(self.categorical)),
             "numeric": sorted(listed(self.numeric)),
             "the presence of counts": _COUNTER in parts,
+            "the presence of a history": _HISTORY in parts,
         }
 
     def _check_mergeable(self, other: Any) -> None:
         super()._check_mergeable(other)
-        if self.label and other.label and self.counter_ is not None:
+        if self.label and other.label and (self.counter_ or self.history_):
             require_same("merge", {"label": self.label}, {"label": other.label})
 
     def _first_plan(self, batch: Batch) -> JoinedPlan:
@@ -314,6 +345,9 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
                 )
             y = frame.column(self.label) if y is None else y
             weights = frame.column(self.weight) if weights is None and self.weight else weights
+        elif _HISTORY in parts and y is None and self.label is not None:
+            is_to_come = self._has_table() and self.label not in frame.names
+            y = None if is_to_come else frame.column(self.label)
         n_threads = min(thread_count(getattr(part, "n_jobs", -1)) for part in parts.values())
         return Batch(frame, y, weights, n_threads)
 

@@ -13,7 +13,13 @@ from typer import BadParameter
 from countwise.core.listing import printable
 from countwise.core.messages import InPython, Message, Parameter, Setting, message_of
 
-_FLAGS = {"classes": "--class", "crosses": "--cross"}  # the others are named as their parameters
+_FLAGS = {  # the others are named as their parameters
+    "classes": "--class",
+    "crosses": "--cross",
+    "half_lives": "--half-life",
+    "values": "--value",
+    "windows": "--window",
+}
 
 
 class Misuse(BadParameter):

@@ -129,6 +129,31 @@ class FormulaFlags:
 
 
 @dataclass
+class HistoryFlags:
+    heading = "Time and history"
+
+    history: list[str] | None = flag(
+        "A column whose values each have a history, such as a card. Repeatable.", metavar="COLUMN"
+    )
+    time: str | None = flag("Each row's time. A row sees earlier rows only.", metavar="COLUMN")
+    windows: list[str] | None = flag(
+        "Such as 15min, 12h or all. Repeatable. Default: 1d, 7d and 30d.",
+        "--window",
+        metavar="LENGTH",
+    )
+    half_lives: list[str] | None = flag(
+        "Also let events fade at this rate. Repeatable.", "--half-life", metavar="LENGTH"
+    )
+    values: list[str] | None = flag(
+        "A column of numbers to average. Repeatable.", "--value", metavar="COLUMN"
+    )
+    label_delay: str | None = flag("How late a label is known. Default: 0.", metavar="LENGTH")
+    label_time: str | None = flag("Or when each label became known.", metavar="COLUMN")
+    keep: str | None = flag("Fold older events into totals, to bound the model.", metavar="LENGTH")
+    fill_value: float | None = flag("Write this in place of NaN.", metavar="NUMBER")
+
+
+@dataclass
 class ReadFlags:
     heading = "Reading files"
 
@@ -148,6 +173,7 @@ class ReadFlags:
     names: str | None = flag("There is no header: these are the columns.", metavar="A,B")
     total_row: str | None = flag("What to do with a last row such as Total.", metavar="skip|keep")
     sheet: str | None = flag("The sheet of a workbook, by name or number.", metavar="NAME")
+    time_format: str | None = flag("How times are written, such as %d/%m/%Y.", metavar="FORMAT")
     lowercase_labels: bool | None = flag("Read Yes and yes as one class.", "--lowercase-labels")
 
 

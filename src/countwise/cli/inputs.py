@@ -11,6 +11,7 @@ from countwise import passes
 from countwise.cli.console import progress, say
 from countwise.cli.flags import ReadFlags, given
 from countwise.columns.codes import ids_of
+from countwise.columns.times import read_times
 from countwise.files.options import ReadOptions
 from countwise.files.read.data_files import DataFiles, Role
 from countwise.kernels.threads import map_threads, thread_count
@@ -40,10 +41,10 @@ def open_files(
     patterns: Sequence[str],
     flags: ReadFlags,
     remembered: Mapping[str, Any] = {},
-    time_format: str | None = None,
 ) -> DataFiles:
     """`remembered` are the file settings of a model."""
-    options = ReadOptions(**given(flags), time_format=time_format)
+    options = ReadOptions(**given(flags))
+    options = replace(options, time_format=flags.time_format or remembered.get("time_format"))
     if remembered.get("lowercase_labels"):
         options = replace(options, lowercase_labels=True)
     return DataFiles(patterns, options)
@@ -80,6 +81,17 @@ class FileRows:
 
     def labels(self) -> None:
         return None
+
+    def in_order(self, time: str) -> bool:
+        """It reads the column, as far as the first row that is out of order."""
+        clock, last = None, None
+        for (column,) in self.files.batches([(time, "time")]):
+            ticks, clock = read_times(column, time, clock)
+            if (ticks[1:] < ticks[:-1]).any() or (last is not None and ticks[0] < last):
+                say(f"Note: the rows are not in order of {time}, so all events are held in memory.")
+                return False
+            last = ticks[-1]
+        return True
 
     def count(self, plan: Plan) -> Table:
         """The table of the files that are new, which remembers them."""
@@ -135,7 +147,7 @@ class FileRows:
             return {}
         if self._label in reads.columns:
             raise ValueError(f"The label {self._label!r} is a feature too, so it would leak.")
-        if self._weight in (*reads.columns, self._label):
+        if self._weight is not None and self._weight in (*reads.columns, self._label):
             raise ValueError(f"The weight {self._weight!r} cannot be a feature or the label too.")
         roles: dict[str, tuple[str | None, Role]] = {
             "y": (self._label, reads.target),
@@ -145,14 +157,18 @@ class FileRows:
         }
         return {field: (name, role) for field, (name, role) in roles.items() if name is not None}
 
+    def _features(self, reads: Reads) -> dict[str, Role]:
+        names = reads.among(reads.columns if self._label is not None else ())
+        return {name: reads.columns[name] for name in names}
+
     def _wanted(self, reads: Reads) -> list[Column]:
-        return [*reads.columns.items(), *self._outcomes(reads).values()]
+        return [*self._features(reads).items(), *self._outcomes(reads).values()]
 
     def _batch(self, reads: Reads, columns: dict[Column, Any], size: int) -> Batch:
         fields = {field: columns[column] for field, column in self._outcomes(reads).items()}
         row_ids = np.arange(self.n_rows, self.n_rows + size)
         fields["fold_ids"] = ids_of(fields["fold_ids"]) if "fold_ids" in fields else row_ids
-        X = {name: columns[name, role] for name, role in reads.columns.items()}
+        X = {name: columns[name, role] for name, role in self._features(reads).items()}
         return Batch(X, n_threads=thread_count(-1), row_ids=row_ids, **fields)
 
 

@@ -21,11 +21,13 @@ _MOST_LISTED = 20
 
 
 def remember_labels(model: TableFeaturizer, files: DataFiles, label: str | None) -> None:
-    """Note how the labels are read. A model of text alone counts no classes, so note those too."""
+    """Note how labels and times are read, and the classes that a model of text does not count."""
     settings = model.file_settings_
     if files.options.lowercase_labels:
         settings["lowercase_labels"] = True
-    if model.counter_ is None and label is not None:
+    if files.options.time_format is not None and model.history_ is not None:
+        settings["time_format"] = files.options.time_format
+    if model.counter_ is None and model.history_ is None and label is not None:
         with suppress(ValueError):  # such a model does not need its labels to be classes
             known = settings.get("classes", [])
             found = _classes_in(files, label, known)

@@ -1,10 +1,16 @@
 """Model files as the commands use them: whatever was saved, seen as a TableFeaturizer."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
+from sklearn.base import clone
+
+from countwise import passes
 from countwise.categorical import CountFeaturizer
 from countwise.cli.console import counted, say
+from countwise.cli.views import history
+from countwise.history import HistoryFeaturizer
 from countwise.joined import naming_column
 from countwise.parts import VECTORIZERS
 from countwise.table import TableFeaturizer
@@ -18,7 +24,7 @@ def as_table(model: Any, text_column: str = "text") -> TableFeaturizer:
     if isinstance(model, VECTORIZERS):
         part = model.with_table(model.table_).set_params(missing="empty")
         return TableFeaturizer.around(part, text_column)
-    if isinstance(model, CountFeaturizer):
+    if isinstance(model, CountFeaturizer | HistoryFeaturizer):
         return TableFeaturizer.around(model)
     if not isinstance(model, TableFeaturizer):
         raise ValueError(
@@ -44,6 +50,16 @@ def for_files(model: Any, text_column: str | None) -> TableFeaturizer:
     for vectorizer in table.vectorizers_.values():
         check_vectorizer(vectorizer)
     return table
+
+
+def for_test_rows(model: TableFeaturizer, all_rows: passes.Driver) -> TableFeaturizer:
+    """The model with a history of all rows: in service, a row sees those just before it too."""
+    if model.history_ is None:
+        return model
+    classes, twin = model.history_.table_.classes, copy.copy(model)
+    history = clone(model.history_).set_params(keep=None, classes=classes or None)
+    twin.history_ = passes.fit(history, all_rows)
+    return twin
 
 
 def check_vectorizer(vectorizer: Any) -> None:
@@ -72,6 +88,8 @@ def contents(table: TableFeaturizer) -> list[str]:
     """What a model holds, one line for each column and one for the label."""
     lines = [f"{name}: {_terms_of(name, part)}" for name, part in table.vectorizers_.items()]
     lines += [f"{name}: a number" for name in (table.numbers_.columns if table.numbers_ else ())]
+    if table.history_ is not None:
+        lines += history.contents(table.history_, table.label)
     if table.counter_ is None:
         return lines
     counts = table.counter_.table_
@@ -99,6 +117,8 @@ def save(model: Any, table: TableFeaturizer, path: Path) -> None:
     has_one_class = counter is not None and len(counter.table_.classes or ()) == 1
     if counter is not None and not has_one_class:
         counter.count_describer()
+    if table.history_ is not None:
+        has_one_class |= len(table.history_.table_.classes or ()) == 1
     model.save(path)
     say("\n  ".join([f"Saved {path}", *lines]))
     if has_one_class:

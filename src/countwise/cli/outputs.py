@@ -45,7 +45,8 @@ class Output:
         if str(path) == "-":
             return
         check_destination(path, [*files.paths, *filter(None, in_use)])
-        raw = [name for name in (*model.text, *model.categorical) if name not in ids]
+        events = model.history.reads.among(()) if model.history else ()
+        raw = [name for name in (*model.text, *model.categorical, *events) if name not in ids]
         keep_unless(lambda old: not (is_model_file(old) or has_columns(old, raw)), path, "features")
 
     def write(

@@ -6,36 +6,58 @@ from typing import Any
 
 from countwise.categorical import CountFeaturizer
 from countwise.cli.console import Misuse, flag_of
-from countwise.cli.flags import Columns, CountFlags, FormulaFlags, TextFlags, given
+from countwise.cli.flags import Columns, CountFlags, FormulaFlags, HistoryFlags, TextFlags, given
 from countwise.cli.models import check_vectorizer
 from countwise.core.names import listing
 from countwise.files.read.data_files import DataFiles
+from countwise.history import HistoryFeaturizer
 from countwise.table import TableFeaturizer
 from countwise.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 _VECTORIZERS = {"tfidf": TfidfVectorizer, "count": CountVectorizer, "hashing": HashingVectorizer}
+_SHARED = ("classes", "target_type", "prior_coefficient")  # by the categories and the history
+_ALSO_OF_HISTORY = (*_SHARED, "cross", "all_pairs", "features")  # the last three if it is alone
 
 
 def new_model(
-    files: DataFiles, columns: Columns, text: TextFlags, counts: CountFlags, formula: FormulaFlags
+    files: DataFiles,
+    columns: Columns,
+    text: TextFlags,
+    counts: CountFlags,
+    formula: FormulaFlags,
+    timing: HistoryFlags,
 ) -> TableFeaturizer:
     """Columns are named as the first file spells them."""
     crosses = [[name.strip() for name in next(csv.reader([c]), [])] for c in counts.cross or ()]
-    has_counts = bool(columns.categorical or crosses)
-    if not (columns.text or has_counts):
-        raise Misuse(f"Name a column with --text or --categorical: {listing(files.names)}.")
+    has_counts = bool(columns.categorical or (crosses and not timing.history))
+    if not (columns.text or has_counts or timing.history):
+        raise Misuse(
+            f"Name a column with --text, --categorical or --history: {listing(files.names)}."
+        )
+    if not timing.history:
+        _refuse(sorted(given(timing).keys() - {"time"}), "needs a --history column")
     if has_counts and columns.label is None:
         raise Misuse("Categories are counted for each class, so they need --label.")
-    if counts.all_pairs and not crosses and len(columns.categorical or ()) < 2:
+    if counts.all_pairs and not crosses and len(columns.categorical or timing.history or ()) < 2:
         raise Misuse("--all-pairs needs at least two --categorical columns.")
     if not columns.text:
         _refuse(given(text), "needs a --text column")
     if not has_counts:
-        _refuse([*given(counts), *given(formula)], "needs a --categorical column")
+        allowed = _ALSO_OF_HISTORY if timing.history else ()
+        unused = [name for name in (*given(counts), *given(formula)) if name not in allowed]
+        _refuse(unused, "needs a --categorical column")
     names = [*(columns.text or ()), *(columns.categorical or ()), *(n for c in crosses for n in c)]
     names += filter(None, [*(columns.numeric or ()), columns.label, columns.weight])
     real = dict(zip(names, files.real_names(names), strict=True))
     real_crosses = [tuple(real[name] for name in cross) for cross in crosses]
+    history = None
+    if timing.history:
+        shared = given(counts) | formula_params(formula)
+        params = {name: shared[name] for name in _SHARED if name in shared}
+        if not has_counts:
+            params["crosses"] = 2 if counts.all_pairs else real_crosses or None
+            params |= {name: shared[name] for name in shared.keys() & {"features"}}
+        history = _history(files, timing, params)
     return TableFeaturizer(
         [real[name] for name in columns.text or ()],
         [real[name] for name in columns.categorical or ()],
@@ -44,6 +66,7 @@ def new_model(
         weight=real.get(columns.weight or ""),
         vectorizer=_vectorizer(text) if columns.text else None,
         counter=_counter(counts, formula, real_crosses) if has_counts else None,
+        history=history,
     )
 
 
@@ -77,6 +100,29 @@ def _counter(counts: CountFlags, formula: FormulaFlags, crosses: list[Any]) -> C
     if counts.table != "sketch":
         _refuse(sorted(params.keys() & {"sketch_depth", "sketch_bits"}), "needs --table sketch")
     return CountFeaturizer(strip=True, **params, **formula_params(formula))
+
+
+def _history(files: DataFiles, flags: HistoryFlags, shared: dict[str, Any]) -> HistoryFeaturizer:
+    if flags.time is None:
+        raise Misuse("--history needs --time, the column with each row's time.")
+    params = given(flags)
+    for name in params.keys() & {"history", "values"}:
+        params[name] = files.real_names(params[name])
+    for name in params.keys() & {"time", "label_time"}:
+        (params[name],) = files.real_names([params[name]])
+    for name in params.keys() & {"windows", "half_lives"}:
+        params[name] = [_length(text) for texts in params[name] for text in texts.split(",")]
+    for name in params.keys() & {"label_delay", "keep"}:
+        params[name] = _length(params[name])
+    return HistoryFeaturizer(params.pop("history"), strip=True, **params, **shared)
+
+
+def _length(text: str) -> Any:
+    """A plain number is for times that are numbers."""
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return text
 
 
 def formula_params(flags: FormulaFlags) -> dict[str, Any]:

@@ -4,6 +4,7 @@ Dates become nanoseconds since 1970, in UTC if they have a zone. Numbers stay as
 The oracle of a whole column is `[tick_of(value) for value in column]`.
 """
 
+import math
 import re
 from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone
@@ -89,6 +90,14 @@ def tick_of(value: Any, name: str, clock: Clock, row: int | None = None) -> Tick
         place = "" if row is None else f" in row {row}"
         shown = "" if is_missing(value) else f", {value!s:.60},"
         raise ValueError(f"The time {name!r}{place}{shown} {error}.") from None
+
+
+def just_before(tick: Tick) -> Tick:
+    return math.nextafter(tick, -math.inf) if isinstance(tick, float) else tick - 1
+
+
+def just_after(tick: Tick) -> Tick:
+    return -just_before(-tick)
 
 
 def clock_of(value: Any) -> Clock:

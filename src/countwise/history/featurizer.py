@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from operator import is_, itemgetter
 from typing import Any
 
@@ -19,7 +20,9 @@ from countwise.estimator import Estimator, public
 from countwise.history.count.history_table import HistoryTable
 from countwise.history.derive.describer import HistoryDescriber
 from countwise.history.derive.explanation import explanation
-from countwise.history.derive.features import DEFAULT_FEATURES
+from countwise.history.derive.features import DEFAULT_FEATURES, spans_of
+from countwise.history.derive.in_order import InOrder
+from countwise.history.derive.relay import HistoryRelay
 from countwise.history.live import Live
 from countwise.history.parameters import RULES, recipe_of, schema_of, with_lengths_as_text
 from countwise.history.plan import HistoryPlan
@@ -123,7 +126,7 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
         table = plan.table_of(events, batch)
         features = self._describer_of(table).describe(table, events)
         table.hold_columns(Hold.SERVED)
-        self._adopt(table.trim())
+        self._adopt(table.trimmed())
         return features
 
     def transform(self, X: Any) -> Array:
@@ -201,7 +204,7 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
         is_open = self.classes is None and self.target_type != "numeric"
         if is_open and (labels := survey.labels()) is not None:
             plan = replace(plan, labelling=plan.labelling.settled(labels))
-        return plan
+        return replace(plan, folds=not training or survey.in_order(self.time))
 
     def update_plan(self, survey: Survey | None = None) -> HistoryPlan:
         table, plan = self.table_, self._plan(survey is None or survey.labels_are_typed)
@@ -220,10 +223,38 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
 
     def describer(self, training: Any = None) -> Describer:
         table = self.table_
-        width = len(self.get_feature_names_out())
+        describer = table.guard.read(self._describer_of, table)
         table.hold_columns(Hold.SERVED)
-        reads = Reads(table.schema.roles(with_values=True, with_labels=False))
-        return Describer(reads, self._describe, n_dense=width, gives_csr=False)
+        reads = Reads(table.schema.roles(True, with_labels=False), classes=table.classes or ())
+        shape = Describer(
+            reads, self._describe, n_dense=len(describer.layout.names), gives_csr=False
+        )
+        if training is None:
+            return shape
+        if not training.folds:
+            return shape._replace(describe=partial(describer.describe_batch, training))
+        kind = "numeric" if table.classes is None else "classes"
+        plan = HistoryPlan(table.schema, Labelling(kind, table.classes))
+        describe = partial(_training_features, InOrder(plan, describer))
+        relay = HistoryRelay(plan, describer, table.history)
+        return shape._replace(reads=plan.reads, describe=describe, relay=relay)
+
+    @property
+    def reads(self) -> Reads:
+        return self._plan(typed=True).reads
+
+    @property
+    def least_keep(self) -> Any:
+        """The shortest `keep` that its windows allow, or None if it has no length to go by."""
+        schema = self._plan(typed=True).schema
+        longest = max(recipe_of(vars(self), schema).finite or schema.half_lives, default=None)
+        return longest and (longest.name if longest.dated else longest.size)
+
+    @property
+    def span_names(self) -> list[str]:
+        """Those of the windows and half-lives."""
+        schema = self._plan(typed=True).schema
+        return [span.name for span in spans_of(schema, recipe_of(vars(self), schema))]
 
     def saved_params(self) -> dict[str, Any]:
         return with_lengths_as_text(super().saved_params())
@@ -241,6 +272,7 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
         return HistoryPlan(schema, Labelling.of(self.target_type, self.classes, typed))
 
     def _adopt(self, table: HistoryTable) -> None:
+        table = table if table.folds else table.trimmed()
         table.labelling = Labelling("classes")
         self._table = table
 
@@ -297,3 +329,7 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.allow_nan = True
         return tags
+
+
+def _training_features(in_order: InOrder, batch: Batch) -> Array:
+    return in_order.describe(batch) if batch.relayed is None else batch.relayed

@@ -18,13 +18,14 @@ class HistoryPlan(Plan):
     labelling: Labelling
     counted: HistoryTable | None = None  # the table that is to be updated
     with_rows: bool = True  # False adds only the labels, of rows that were counted before
+    folds: bool = True  # False for training rows that come in no order, and so need every event
 
     @property
     def reads(self) -> Reads:
         is_numeric = self.labelling.target_type == "numeric"
         return Reads(
             self.schema.roles(self.with_rows, with_labels=True),
-            target="number" if is_numeric else "label",
+            target="optional number" if is_numeric else "optional label",
             classes=self.labelling.classes or self.labelling.known,
         )
 
@@ -35,11 +36,10 @@ class HistoryPlan(Plan):
         return self._table(keys, History.empty(self.schema, None, classes))
 
     def count(self, batch: Batch) -> HistoryTable:
-        return self.table_of(self.read(batch), batch).trim()
+        table = self.table_of(self.read(batch), batch)
+        return table.trimmed() if self.folds else table
 
     def read(self, batch: Batch) -> Events:
-        if batch.weights is not None:
-            raise ValueError("A history counts each event once, so it takes no weights.")
         table, arguments = self.counted, (batch.X, self.schema, batch.n_threads, self.with_rows)
         if table is None:
             return Events(*arguments)
@@ -53,5 +53,5 @@ class HistoryPlan(Plan):
 
     def _table(self, keys: list[KeyTable], history: History) -> HistoryTable:
         table = HistoryTable(self.schema, keys, history)
-        table.labelling = self.labelling
+        table.labelling, table.folds = self.labelling, self.folds
         return table

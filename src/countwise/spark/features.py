@@ -11,7 +11,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import DoubleType, StructField, StructType
 
 from countwise.protocol import Describer
-from countwise.spark.columns import as_type, plainly_named, regrouped
+from countwise.spark.columns import as_type, plainly_named
+from countwise.spark.relay import relayed
 from countwise.spark.rows import SparkRows
 from countwise.spark.shipping import shipped
 
@@ -39,24 +40,26 @@ def with_features(
     if taken := [name for name in kept if (name if is_exact else name.lower()) in wanted]:
         raise ValueError(f"The frame already has a column {taken[0]!r}. Drop it, or pass output=.")
     shared = shipped(frame.sparkSession, describer)
+    plain = plainly_named(frame, names)
+    ready, tables = relayed(plain, names, roles, describer.relay)
 
     def describe(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for table in regrouped(batches, names):
+        for table, carried in tables(batches):
             for start in range(0, len(table), _ROWS_OUT):
                 some = table.slice(start, _ROWS_OUT)
-                matrix = shared.value.describe(roles.batch(some))
+                own = None if carried is None else carried[start : start + _ROWS_OUT]
+                matrix = shared.value.describe(roles.batch(some)._replace(relayed=own))
                 features = [_vectors(matrix)] if as_vector else list(matrix.T)
                 columns = [*some.columns[: len(kept)], *features]
                 yield from pa.table({f"c{i}": c for i, c in enumerate(columns)}).to_batches()
 
-    plain = plainly_named(frame, names)
     size = {"ml_attr": {"num_attrs": describer.n_sparse + describer.n_dense}}  # for Spark ML
     kind, metadata = (VectorUDT(), size) if as_vector else (DoubleType(), {})
     fields = [StructField(f"c{len(kept) + i}", kind, True, metadata) for i in range(len(added))]
     schema = StructType([*plain.schema.fields[: len(kept)], *fields])
     originals = [*frame.schema.fields[: len(kept)], *fields]
     columns = [as_type(f, old.dataType) for f, old in zip(schema, originals, strict=True)]
-    return plain.mapInArrow(describe, schema).select(columns).toDF(*kept, *added)
+    return ready.mapInArrow(describe, schema).select(columns).toDF(*kept, *added)
 
 
 def _vectors(matrix: Any) -> pa.StructArray:

@@ -23,7 +23,7 @@ from countwise.spark.columns import (
     text_column,
     with_row_ids,
 )
-from countwise.spark.shuffle import summed
+from countwise.spark.shuffle import merged, summed
 
 _FLUSH_BYTES = 2**27  # a task hands on its table at this size, which bounds its memory
 
@@ -72,24 +72,28 @@ class SparkRows:
         own_label, own_weight = estimator.outcome_columns
         self._label, self._weight = label or own_label, weight or own_weight
         self._text, self._id, self._min_count, self._training = text, id, min_count, training
+        self._lacks_labels = False
         self.frame, self.users_columns = frame, frame.columns  # the frame may gain an id
         is_listed = id in np.atleast_1d(estimator.get_params().get("columns")).tolist()
         others = self._label, self._weight, None if is_listed else id
         self.columns = [name for name in frame.columns if name not in others]
 
-    def labels(self) -> pa.ChunkedArray:
-        frame, label = self.frame, self._required_label()
+    def in_order(self, time: str) -> bool:
+        return True  # by the shuffles of a Relay
+
+    def labels(self) -> pa.ChunkedArray | None:
+        if (label := self._label) is None:
+            return None
+        frame = self.frame
         counted = frame if self._weight is None else frame.where(column(frame, self._weight) != 0)
         labels, most = plainly_named(counted, [label]), MAX_CLASSES + 1
         distinct = labels.distinct().limit(most).toArrow()["c0"]
         if len(distinct) == most and isinstance(labels.schema[0].dataType, FractionalType):
             fractions = labels.where((functions.col("c0") % 1 != 0) & ~functions.isnan("c0"))
             distinct = pa.chunked_array(distinct.chunks + fractions.limit(1).toArrow()["c0"].chunks)
-        if distinct.is_null(nan_is_null=True).to_numpy().any():
-            raise ValueError(
-                f"The label {label!r} is null or NaN in some rows: filter them out first."
-            )
-        return distinct
+        is_missing = distinct.is_null(nan_is_null=True).to_numpy()
+        self._lacks_labels = bool(is_missing.any())
+        return distinct.filter(~is_missing)
 
     def roles(self, reads: Reads) -> Roles:
         """Refuses here, and not in every task, a column that the frame lacks."""
@@ -98,11 +102,19 @@ class SparkRows:
         if self._text is not None and not reads.documents:
             raise ValueError("This estimator names its own columns: omit text=.")
         text = text_column(self.frame, self._text, self._label) if reads.documents else None
-        roles = Roles(list(reads.columns), text)
-        if reads.target is not None:
-            if self._required_label() in reads.columns:
+        roles = Roles(reads.among(reads.columns if self._label is not None else ()), text)
+        if reads.target is not None and self._label in reads.columns:
+            raise ValueError(f"The label {self._label!r} cannot be a feature too: it would leak.")
+        if reads.target is not None and not reads.needs_labels:
+            if self._weight is not None:
+                raise ValueError("This estimator counts each row once: omit weight=.")
+            roles = roles._replace(label=self._label)
+        elif reads.target is not None:
+            if self._label is None:
+                raise ValueError("Categorical columns need a label: name its column with label=.")
+            if self._lacks_labels:
                 raise ValueError(
-                    f"The label {self._label!r} cannot be a feature too: it would leak."
+                    f"The label {self._label!r} is null or NaN in some rows: filter them out first."
                 )
             if self._training and self._id is None:
                 outcomes = [name for name in (self._label, self._weight) if name is not None]
@@ -114,7 +126,8 @@ class SparkRows:
 
     def count(self, plan: Plan) -> Table:
         roles, table, n_rows = self.roles(plan.reads), plan.empty(), 0
-        sections = table.sections()
+        if (sections := table.sections()) is None:
+            return self._count_whole(plan, roles)
         prune = partial(
             _pruned, [*(section.rows_of for section in sections), None], self._min_count
         )
@@ -130,10 +143,17 @@ class SparkRows:
             raise ValueError("The frame has no rows, so there is nothing to count.")
         return table
 
-    def _required_label(self) -> str:
-        if self._label is None:
-            raise ValueError("Categorical columns need a label: name its column with label=.")
-        return self._label
+    def _count_whole(self, plan: Plan, roles: Roles) -> Table:
+        if self._min_count:
+            raise ValueError("min_count cannot drop the keys of a history. Bound it with keep=.")
+        table = merged(plainly_named(self.frame, roles.names), partial(_tables, plan, roles))
+        if table is None:
+            raise ValueError("The frame has no rows, so there is nothing to count.")
+        return table
+
+
+def _tables(plan: Plan, roles: Roles, batches: Iterable[pa.RecordBatch]) -> Iterator[Table]:
+    return (plan.count(roles.batch(rows)) for rows in regrouped(batches, roles.names))
 
 
 def _count(plan: Plan, roles: Roles, batches: Iterable[pa.RecordBatch]) -> Iterator[list[Part]]:
@@ -142,11 +162,11 @@ def _count(plan: Plan, roles: Roles, batches: Iterable[pa.RecordBatch]) -> Itera
     for rows in regrouped(batches, roles.names):
         table.add(plan.count(roles.batch(rows)), Change("update"))
         n_rows += len(rows)
-        if sum(section.nbytes for section in table.sections()) > _FLUSH_BYTES:
-            yield [*(section.get() for section in table.sections()), Part.of_totals(n_rows)]
+        if sum(section.nbytes for section in table.sections() or ()) > _FLUSH_BYTES:
+            yield [*(section.get() for section in table.sections() or ()), Part.of_totals(n_rows)]
             table, n_rows = plan.empty(), 0
     if n_rows:
-        yield [*(section.get() for section in table.sections()), Part.of_totals(n_rows)]
+        yield [*(section.get() for section in table.sections() or ()), Part.of_totals(n_rows)]
 
 
 def _pruned(rows_of: list[Any], min_count: int, number: int, part: Part) -> Part:

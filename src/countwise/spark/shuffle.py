@@ -5,6 +5,8 @@ shard, so no executor holds a whole table. Only what tasks return is counted, wh
 task counts once.
 """
 
+import math
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
@@ -18,7 +20,7 @@ from countwise.core.arrays import offsets_of, with_room
 from countwise.kernels.hashing import hashes_of
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
-from countwise.protocol import Part
+from countwise.protocol import Part, Table
 from countwise.spark.shipping import setting_in_bytes
 
 _SCHEMA = "shard int, part int, size long, keys binary, lengths binary, numbers binary"
@@ -70,6 +72,35 @@ def summed(
         )
     for batch in result.to_batches(n_shards):
         yield from ((row["part"], _part(row)) for row in batch.to_pylist())
+
+
+def merged(
+    frame: DataFrame, count: Callable[[Iterable[pa.RecordBatch]], Iterable[Table]]
+) -> Table | None:
+    """The sum of tables that cannot be cut by key. A few tasks merge them, and then the driver."""
+
+    def counted(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return map(_pickled, count(batches))
+
+    def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        if (total := _total(batches)) is not None:
+            yield _pickled(total)
+
+    n_mergers = math.isqrt(_shard_count(frame.sparkSession))
+    pieces = frame.mapInArrow(counted, "table binary").repartition(n_mergers)
+    return _total(pieces.mapInArrow(joined, "table binary").toArrow().to_batches())
+
+
+def _pickled(table: Table) -> pa.RecordBatch:
+    return pa.record_batch({"table": pa.array([pickle.dumps(table)], pa.binary())})
+
+
+def _total(batches: Iterable[pa.RecordBatch]) -> Table | None:
+    tables = (pickle.loads(cell.as_buffer()) for batch in batches for cell in batch["table"])
+    if (total := next(tables, None)) is not None:
+        for table in tables:
+            total.add(table)
+    return total
 
 
 def _shard_count(session: SparkSession) -> int:

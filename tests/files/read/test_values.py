@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timezone
 
 import pytest
 
@@ -115,12 +115,14 @@ MOMENTS = [datetime(2024, 1, 25, 15, 30), datetime(2024, 2, 1, 0, 5), datetime(2
     ],
 )
 def test_date_spellings(column, layout):
-    assert column("time", [moment.strftime(layout) for moment in MOMENTS]) == MOMENTS
+    zone = timezone.utc if layout.endswith(("Z", "GMT")) else None
+    expected = [moment.replace(tzinfo=zone) for moment in MOMENTS]
+    assert column("time", [moment.strftime(layout) for moment in MOMENTS]) == expected
 
 
 def test_offsets_become_utc(column):
     cells = ["2024-01-25T17:30:00+02:00", "31 Jan 2024 19:05 -0500"]
-    assert column("time", cells) == MOMENTS[:2]
+    assert column("time", cells) == [moment.replace(tzinfo=timezone.utc) for moment in MOMENTS[:2]]
 
 
 def test_numbers_are_times(column):

@@ -1,9 +1,11 @@
+from countwise.cli.console import Misuse
 from countwise.cli.flags import (
     Columns,
     CountAgain,
     CountFlags,
     Data,
     FormulaFlags,
+    HistoryFlags,
     NewModel,
     ReadFlags,
     TextFlags,
@@ -17,6 +19,7 @@ def build(
     *,
     count_again: CountAgain = False,
     text_flags: TextFlags,
+    timing: HistoryFlags,
     counts: CountFlags,
     formula: FormulaFlags,
     reading: ReadFlags,
@@ -36,8 +39,10 @@ def build(
     from countwise.cli.models import save
     from countwise.cli.settings import new_model
 
+    if timing.time is not None and not timing.history:
+        raise Misuse("--time needs a --history column here: counts do not depend on order.")
     files = open_files(data, reading)
-    model = new_model(files, columns, text_flags, counts, formula)
+    model = new_model(files, columns, text_flags, counts, formula, timing)
     check_model_destination(output, files.paths)
     with writing_model(output):
         rows = FirstRows(files, model.label, model.weight, skips_repeats=not count_again)

@@ -11,6 +11,7 @@ from countwise.cli.flags import (
     CountFlags,
     Data,
     FormulaFlags,
+    HistoryFlags,
     OutputFlags,
     ReadFlags,
     TestFlags,
@@ -34,12 +35,6 @@ def featurize(
     group: Annotated[
         str | None, Option(metavar="COLUMN", help="Keep rows with the same value in one fold.")
     ] = None,
-    time: Annotated[
-        str | None, Option(metavar="COLUMN", help="Let each row see earlier rows only.")
-    ] = None,
-    time_format: Annotated[
-        str | None, Option(metavar="FORMAT", help="Such as %d/%m/%Y, for --time.")
-    ] = None,
     seed: Annotated[
         int,
         Option(
@@ -49,6 +44,7 @@ def featurize(
     count_again: CountAgain = False,
     test: TestFlags,
     text_flags: TextFlags,
+    timing: HistoryFlags,
     counts: CountFlags,
     formula: FormulaFlags,
     reading: ReadFlags,
@@ -60,29 +56,34 @@ def featurize(
       countwise featurize train.csv --text note --categorical shop --label fraud -o train.npz
       countwise featurize train.csv --categorical shop --label fraud --time paid_at \\
           --numeric amount -o train.parquet --test-size 0.2 --test-output test.parquet
+      countwise featurize train.csv --history card --time paid_at --value amount \\
+          --label fraud --label-delay 7d --keep 60d -o train.parquet --save model.cw
     """
     from countwise import passes
     from countwise.cli.destination import check_model_destination, writing_model
     from countwise.cli.holdout import Split, SplitRows
     from countwise.cli.inputs import FirstRows, open_files
     from countwise.cli.label_numbers import remember_labels
-    from countwise.cli.models import contents
+    from countwise.cli.models import contents, for_test_rows
     from countwise.cli.models import save as save_model
     from countwise.cli.outputs import Output
     from countwise.cli.settings import new_model
 
+    time = timing.time
     if time is not None and (folds or group):
         raise Misuse("--time takes the place of folds, so leave out --folds and --group.")
-    if time is None and time_format is not None:
+    if time is None and reading.time_format is not None:
         raise Misuse("--time-format needs --time.")
     _check_test_flags(test, output)
-    files = open_files(data, reading, time_format=time_format)
-    model = new_model(files, columns, text_flags, counts, formula)
+    files = open_files(data, reading)
+    model = new_model(files, columns, text_flags, counts, formula, timing)
     if model.counter is not None:
         cv = "ordered" if time is not None else folds or model.counter.cv
         model.counter.set_params(cv=cv, random_state=seed)
-    elif folds or ((time or group) and test.test_size is None):
+    elif folds or (((time and not timing.history) or group) and test.test_size is None):
         raise Misuse("--time, --group and --folds need a --categorical column.")
+    if model.history is not None and save is None and timing.keep is None:
+        model.history.set_params(keep=model.history.least_keep)  # nothing else will need more
     destination = Output(output, writing, files, model, save)
     test_destination = None
     if test.test_output is not None:
@@ -103,7 +104,8 @@ def featurize(
     destination.write(model, describer, rows)
     if test_destination is not None and isinstance(rows, SplitRows):
         rows.turn_to_test()
-        test_destination.write(model, model.describer(), rows)
+        tester = for_test_rows(model, FirstRows(rows.files, model.label, skips_repeats=False))
+        test_destination.write(tester, tester.describer(), rows)
     if save is not None:
         with writing_model(save):
             save_model(model, model, save)

@@ -21,6 +21,9 @@ def update(
     *,
     decay: Annotated[float, factor_flag("Multiply the old counts by this first.")] = 1.0,
     refresh: Refresh = False,
+    labels_only: Annotated[
+        bool, Option("--labels-only", help="For a history: add labels to rows counted before.")
+    ] = False,
     count_again: CountAgain = False,
     output: OtherModel = None,
     label: Annotated[
@@ -37,6 +40,7 @@ def update(
     Examples:
       countwise update model.cw today.csv
       countwise update model.cw today.csv --decay 0.95 -o tomorrow.cw
+      countwise update model.cw last_week.csv --labels-only
       countwise update model.cw --refresh -o retrain.cw
     """
     from countwise import load
@@ -58,9 +62,14 @@ def update(
             files = open_files(data, reading, table.file_settings_)
             check_destination(output, files.paths)
             label = table.label if label is None else files.real_names([label])[0]
+            labels_may_come = not (labels_only or table.update_plan().reads.needs_labels)
+            if table.history_ and labels_may_come and label and not has_column(files, label):
+                say(f"Note: there is no column {label!r}. Add labels later, with --labels-only.")
+                label = None
             rows = FileRows(files, label, table.weight, skips_repeats=not count_again)
-            rows.counted, plan = table.table_.batches, table.update_plan(rows)
-            if plan.reads.target and label is None:
+            rows.counted = table.table_.batches
+            plan = table.labels_plan(rows) if labels_only else table.update_plan(rows)
+            if label is None and not labels_may_come:
                 raise Misuse("This model does not know its label column. Name it with --label.")
             added = rows.count(plan)
             if rows.n_skipped and not rows.n_rows:  # a retry

@@ -10,6 +10,7 @@ from countwise.categorical.derive.summary import obstacle_to_ranking, ranked_col
 from countwise.cli.assignments import column_and_value
 from countwise.cli.console import counted
 from countwise.cli.models import check_vectorizer, contents
+from countwise.cli.views import history
 from countwise.core.arrays import Array
 from countwise.core.listing import Listing, printable, show
 from countwise.definitions.log_odds import FEATURES, class_name, layout, log_odds, priors_of, rates
@@ -21,6 +22,8 @@ _TELLING_VALUES = 3
 
 def of_model(table: TableFeaturizer) -> Iterator[str]:
     yield "\n".join(map(printable, contents(table)))
+    if table.history_ is not None:
+        yield from history.of_model(table.history_)
     counter = table.counter_
     if counter is None:
         return
@@ -50,7 +53,9 @@ def _settings(counter: CountFeaturizer) -> Iterator[str]:
 def of_values(table: TableFeaturizer, assignments: list[str]) -> Iterator[str]:
     categorical = table.counter_.table_.keying.columns if table.counter_ else []
     numeric = table.numbers_.columns if table.numbers_ else []
-    names = list(dict.fromkeys([*table.vectorizers_, *categorical, *numeric]))
+    keys = table.history_.table_.schema.keying.columns if table.history_ else []
+    time = [table.history_.time] if table.history_ else []
+    names = list(dict.fromkeys([*table.vectorizers_, *categorical, *keys, *time, *numeric]))
     pairs = [column_and_value(assignment, names, may_be_bare=True) for assignment in assignments]
     for row in [dict(pairs)] if len(dict(pairs)) == len(pairs) else [dict([p]) for p in pairs]:
         sections = [
@@ -60,6 +65,8 @@ def of_values(table: TableFeaturizer, assignments: list[str]) -> Iterator[str]:
         ]
         if table.counter_ is not None:
             sections += _of_categories(table.counter_, row)
+        if table.history_ is not None and row.keys() & {*keys, *time}:
+            sections.append(history.of_values(table.history_, row))
         sections += [
             f"{printable(name)}: a number, passed as it is." for name in numeric if name in row
         ]

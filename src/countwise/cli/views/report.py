@@ -10,6 +10,7 @@ from countwise.categorical import CountFeaturizer
 from countwise.categorical.count.count_table import CountTable
 from countwise.categorical.derive.summary import Column, Value, obstacle_to_ranking, ranked_columns
 from countwise.cli.console import counted, with_flags
+from countwise.cli.views import history
 from countwise.cli.views.html import Html, bar, log_log_curve, number, percent, table, tag, value
 from countwise.core.listing import show
 from countwise.definitions.log_odds import class_name
@@ -66,6 +67,8 @@ def page(model: TableFeaturizer, title: str) -> str:
     body = [tag("h1", "Report on ", value(title))]
     if model.counter_ is not None:
         body += _categories(model.counter_, model.label)
+    if model.history_ is not None:
+        body += history.section(model.history_)
     for name, vectorizer in model.vectorizers_.items():
         body += _text(name, vectorizer)
     head = tag("head", Html(_HEAD), tag("title", f"Report on {show(title)}"))

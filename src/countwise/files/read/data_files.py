@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Literal
@@ -33,6 +34,7 @@ from countwise.files.read.values import (
     to_optional_numbers,
     to_text,
     to_weights,
+    with_gaps,
 )
 from countwise.files.read.workbooks.workbook import Workbook
 
@@ -41,13 +43,18 @@ Role = Literal[
     "key",
     "exact key",
     "label",
+    "optional label",
     "number",
     "optional number",
     "weight",
     "time",
+    "optional time",
     "id",
     "verbatim",
 ]
+
+# What programs write for a missing value. NA may be a class, so `Labels` has to judge that one.
+_NO_LABEL = ["", "NaN", "nan", "NaT", "<NA>", "\\N", "#N/A", "NULL"]
 
 _READERS: dict[str, type[Source]] = {
     "csv": Delimited,
@@ -142,8 +149,9 @@ class DataFiles:
     ) -> Iterator[list[pa.Array]]:
         """Yield one array per column, for the next rows of one file. No batch is empty.
 
-        Labels, numbers, weights and times are never missing. `known_labels` are a model's classes,
-        whose spelling the labels must share. Every file's header is checked before this returns.
+        Labels, numbers, weights and times are never missing unless optional. `known_labels` are a
+        model's classes, whose spelling the labels must share. Every file's header is checked
+        before this returns.
         """
         if not columns:
             raise ValueError("Name at least one column to read.")
@@ -234,6 +242,9 @@ def _converter(
         # An id becomes one column of the output, so it needs one type in all files.
         "id": to_ids if len(types) > 1 or any(map(is_text, types)) else attrgetter("values"),
     }
+    gaps = [word for word in _NO_LABEL if word not in known_labels]
+    converters["optional label"] = partial(with_gaps, converters["label"], gaps)
+    converters["optional time"] = partial(with_gaps, converters["time"], [*_NO_LABEL, "NA"])
     return converters[role]
 
 

@@ -1,8 +1,10 @@
 """Turning a file's cells into times that sort."""
 
 import re
+from contextlib import suppress
 from datetime import date, datetime, timedelta, timezone
 from functools import lru_cache
+from itertools import product
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +13,6 @@ from countwise.columns.frames import is_text
 from countwise.files.read.source import Cells, Source
 from countwise.files.read.values import require, to_numbers, to_text, trimmed, wrong_type
 
-_STAMP = pa.timestamp("us")
 _NUMBER, _LOCAL, _ZONED = "a number", "a date without a UTC offset", "a date with a UTC offset"
 _NUMERIC = re.compile(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?")
 _CLOCK = re.compile(
@@ -25,7 +26,7 @@ _ORDERS = ("%d %m %Y", "%m %d %Y")
 
 
 class Times:
-    """Reads one column as timestamps (in UTC if they have offsets) or as plain numbers.
+    """Reads one column as timestamps (with the zone UTC if they have offsets) or as plain numbers.
 
     All its values must be of one kind. Whether 01/02/2024 has the day first is settled for each
     file by the first batch that has such dates, or else refused.
@@ -46,21 +47,23 @@ class Times:
         require(cells, values, "time")
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             self._expect(_ZONED if getattr(kind, "tz", None) else _LOCAL, cells, 0)
-            return values.cast(_STAMP, safe=False)
+            unit = "ns" if getattr(kind, "unit", None) == "ns" else "us"
+            return values.cast(self._stamp(unit), safe=False)
         if pa.types.is_temporal(kind) or pa.types.is_nested(kind):
             raise wrong_type(cells, "dates or numbers")
         if not is_text(values.type) or (not formatted and _NUMERIC.fullmatch(values[0].as_py())):
             self._expect(_NUMBER, cells, 0)
-            return to_numbers(cells)
+            return _numbers(cells, values)
         if not formatted:
-            for found, stamp in ((_LOCAL, _STAMP), (_ZONED, pa.timestamp("us", "UTC"))):
+            for unit, (found, zone) in product(("us", "ns"), ((_LOCAL, None), (_ZONED, "UTC"))):
+                stamp = pa.timestamp(unit, zone)
                 try:
                     values[:1].cast(stamp)  # failing on a whole batch is slow
                     stamps = values.cast(stamp)
                 except pa.ArrowInvalid:
                     continue
                 self._expect(found, cells, 0)
-                return stamps.cast(_STAMP)
+                return stamps
         return self._spelled(cells, values)
 
     def _spelled(self, cells: Cells, strings: pa.Array) -> pa.Array:
@@ -96,7 +99,10 @@ class Times:
                         f"'{_format_like(text, 'dm')}' or '{_format_like(text, 'md')}'.",
                     )
         self._orders = tuple(readings)
-        return pa.array(moments, _STAMP).take(encoded.indices)
+        return pa.array(moments, self._stamp("us")).take(encoded.indices)
+
+    def _stamp(self, unit: str) -> pa.DataType:
+        return pa.timestamp(unit, "UTC" if self._kind == _ZONED else None)
 
     def _expect(self, kind: str, cells: Cells, index: int) -> None:
         self._kind = self._kind or kind
@@ -106,6 +112,15 @@ class Times:
                 f"{cells.shown(index)} is {kind}, but the first time is {self._kind}, so they "
                 "cannot be put in order. Write all times the same way.",
             )
+
+
+def _numbers(cells: Cells, values: pa.Array) -> pa.Array:
+    """Floats, unless they would round integers, as they do nanoseconds since 1970."""
+    numbers = to_numbers(cells)
+    if pc.max(pc.abs(numbers)).as_py() >= 2**53 and not pa.types.is_floating(values.type):
+        with suppress(pa.ArrowInvalid):
+            return values.cast(pa.int64())
+    return numbers
 
 
 def _unreadable(cells: Cells, index: int, text: str) -> ValueError:

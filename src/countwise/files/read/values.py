@@ -1,5 +1,8 @@
 """Turning a file's cells into text, keys and numbers."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -129,6 +132,23 @@ def to_optional_numbers(cells: Cells) -> pa.Array:
             "features, which boosted trees take and linear models do not."
         )
     return numbers
+
+
+def with_gaps(convert: Callable[[Cells], pa.Array], words: list[str], cells: Cells) -> pa.Array:
+    """Convert the cells that hold something. A null, NaN or one of `words` becomes null."""
+    values = cells.values
+    is_gap = pc.is_null(values, nan_is_null=True)
+    if is_text(values.type):
+        is_gap = pc.or_(
+            is_gap, pc.is_in(pc.utf8_trim_whitespace(values), pa.array(words, values.type))
+        )
+    if not is_gap.true_count:
+        return convert(cells)
+    is_filled = ~is_gap.to_numpy(zero_copy_only=False)
+    if not is_filled.any():
+        return pa.nulls(len(values))
+    filled = convert(replace(cells, values=values.filter(is_filled), rows=cells.rows[is_filled]))
+    return filled.take(pa.array(is_filled.cumsum() - 1, mask=~is_filled))
 
 
 def _finite(cells: Cells, values: pa.Array) -> pa.Array:

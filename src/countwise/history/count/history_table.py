@@ -19,7 +19,7 @@ from countwise.history.read.event import Event
 from countwise.history.read.schema import Schema
 from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.strings import Spans
-from countwise.protocol import Change, Hold, Section, Table
+from countwise.protocol import Change, Hold, Table
 
 
 class HistoryTable(Table):
@@ -32,6 +32,7 @@ class HistoryTable(Table):
         super().__init__()
         self.schema, self.keys, self.history = schema, keys, history
         self.labelling = Labelling("classes")  # how its rows were read
+        self.folds = True  # whether `keep` applies to it yet
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -50,13 +51,16 @@ class HistoryTable(Table):
         """What has been counted of each column."""
         return values_in(dict(zip(self.schema.sources, self.keys, strict=True)))
 
-    def trim(self) -> Self:
-        """Apply `keep` to a new table."""
-        self.history = self._kept(self.history)
-        return self
+    def trimmed(self) -> "HistoryTable":
+        """A table to which `keep` applies. It takes over the keys, so this one is only to read."""
+        table = HistoryTable(self.schema, self.keys, self.history)
+        table.labelling, table.history = self.labelling, _kept(self.history, self.schema)
+        table.remember(self.batches)
+        table.hold_columns(self.hold)
+        return table
 
-    def sections(self) -> list[Section]:
-        raise NotImplementedError
+    def sections(self) -> None:
+        return None
 
     def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
         if change.decay != 1 or change.weight != 1:
@@ -74,7 +78,7 @@ class HistoryTable(Table):
         ids = [ours.add(theirs.keys) for ours, theirs in zip(self.keys, other.keys, strict=True)]
         added = other.history.conformed(self.schema, clock, classes).renumbered(ids)
         history = self.history.conformed(self.schema, clock, classes).joined(added)
-        return [assign(self, history=self._kept(history))]
+        return [assign(self, history=_kept(history, self.schema) if self.folds else history)]
 
     def stage_one(self, event: Event, label: Label | None, with_row: bool) -> list[Step]:
         values, ids = event.values() if with_row else None, event.ids
@@ -85,17 +89,10 @@ class HistoryTable(Table):
             ]
         series = [series_of(source, found) for source, found in enumerate(ids)]
         history = self.history.with_event(series, event.time, values, label)
-        return [assign(self, history=history if self.schema.keep is None else self._kept(history))]
+        return [assign(self, history=_kept(history, self.schema))]
 
     def event(self, row: Mapping[Any, Any], clock: Clock, time: Tick | None = None) -> Event:
         return Event(row, self.schema, clock, self.keys, self.values, time)
-
-    def _kept(self, history: History, at_once: bool = False) -> History:
-        keep = self.schema.keep
-        horizon: Tick | None = None
-        if keep is not None and history.latest is not None:
-            horizon = history.latest - keep.size
-        return history.kept_after(horizon, at_once)
 
     def _common_classes(self, other: Self, labelling: Labelling, keeper: Self | None) -> Any:
         ours, theirs = self.classes, other.classes
@@ -120,7 +117,7 @@ class HistoryTable(Table):
 
     def encode(self) -> State:
         """Equal events give equal states, in whatever order and batches they came."""
-        history = self._kept(self.history, at_once=True)
+        history = _kept(self.history, self.schema, at_once=True)
         return {"schema": self.schema.encode()} | encode_history(history, self.keys)
 
     @classmethod
@@ -132,6 +129,13 @@ class HistoryTable(Table):
     def __reduce__(self) -> tuple[Any, ...]:
         """For the way to Spark's workers and back."""
         return HistoryTable.decode, (self.encode(),)
+
+
+def _kept(history: History, schema: Schema, at_once: bool = False) -> History:
+    if schema.keep is None:
+        return history
+    horizon = None if history.latest is None else history.latest - schema.keep.size
+    return history.kept_after(horizon, at_once)
 
 
 def _common_clock(ours: Clock | None, theirs: Clock | None) -> Clock | None:

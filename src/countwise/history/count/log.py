@@ -162,6 +162,18 @@ class Log(NamedTuple):
         series = np.sort(np.concatenate([self.room.series[: self.n_loose], *listed]))
         return series[np.diff(series, prepend=-1) > 0]
 
+    def sizes(self) -> tuple[Array, Array]:
+        """The series that have entries, and how many each has."""
+        log = self.settled()
+        series = log.series()
+        sizes = np.zeros(len(series), np.int64)
+        for level in log.levels:
+            sizes[series.searchsorted(level.run.directory[0])] += level.run.lengths
+        for ledger in log.folded:
+            (listed, starts, ends), counts = ledger.directory, ledger.counts
+            sizes[series.searchsorted(listed)] += counts[ends] - counts[starts]
+        return series, sizes
+
     def ledgers(self, n_threads: int = 1) -> list[Ledger]:
         return [*self.folded, *[level.ledger(n_threads) for level in self.levels]]
 

@@ -36,11 +36,11 @@ class HistoryDescriber:
         self._program = np.array(
             [(f.statistic, f.of, f.span.position if f.span else 0) for f in features]
         )
-        self._n_priors = max((f.of + 1 for f in features if f.statistic in _SMOOTHED), default=0)
+        self.n_priors = max((f.of + 1 for f in features if f.statistic in _SMOOTHED), default=0)
         self._block_size = max(_NUMBERS_PER_BLOCK // len(features), 16)
         self._everyone = series_of(schema.prior_source, 0)
         self._sources = np.arange(len(schema.sources), dtype=np.int32)
-        self._reach = recipe.reach
+        self.reach = recipe.reach
         self._windows_on: dict[Clock, Array] = {}
 
     def describe_batch(self, table: HistoryTable, batch: Batch) -> Array:
@@ -48,19 +48,21 @@ class HistoryDescriber:
         events = Events(batch.X, self.schema, batch.n_threads, True, clock, table.values)
         return self.describe(table, events)
 
-    def describe(self, table: HistoryTable, events: Events) -> Array:
-        """Each source's rows are described in the order of their keys, a block at a time."""
+    def describe(
+        self, table: HistoryTable, events: Events, given_priors: Array | None = None
+    ) -> Array:
+        """Each source's rows are described in the order of their keys, a block at a time.
+
+        The priors are given if the table has only some of the labels.
+        """
         out = np.empty((events.size, len(self.layout.names)))
         if not events.size or events.clock is None:
             return out
         clock, first_row, size = events.clock, events.by_time[0], self._block_size
         history = table.history.on(self.schema, clock).prepared(events.n_threads)
         self._require_unfolded(history, clock, events.times[first_row].item(), f"Row {first_row}")
-        windows, strands, priors = (
-            self._windows(clock),
-            events.strands,
-            self._priors(history, events),
-        )
+        windows, strands = self._windows(clock), events.strands
+        priors = self._priors(history, events) if given_priors is None else given_priors
         series = [
             series_of(source, keys.find(column.keys).astype(np.int64))
             for source, (keys, column) in enumerate(zip(table.keys, events.keys, strict=True))
@@ -99,8 +101,8 @@ class HistoryDescriber:
         n = len(series) + 1
         asked, moments = np.array([*series, self._everyone]), np.array([event.time] * n)
         labels = _summary(history.labels, asked, moments, windows, history.n_slots)
-        prior = np.empty((self._n_priors, 1))
-        if self._n_priors:
+        prior = np.empty((self.n_priors, 1))
+        if self.n_priors:
             write_priors(labels[0][len(windows)], n, n - 1, _FIRST, prior)
         own = np.array(event.values(), np.float64)[:, np.newaxis].repeat(n, axis=1)
         rows = _summary(history.rows, asked, moments, windows, 1)
@@ -110,7 +112,7 @@ class HistoryDescriber:
         return out.ravel()
 
     def _priors(self, history: History, events: Events) -> Array:
-        priors, size = np.empty((self._n_priors, events.size)), self._block_size
+        priors, size = np.empty((self.n_priors, events.size)), self._block_size
 
         def of_block(start: int) -> None:
             rows = events.by_time[start : start + size]
@@ -118,7 +120,7 @@ class HistoryDescriber:
             summary, _ = _summary(history.labels, asked, moments, moments[:0], history.n_slots)
             write_priors(summary[0], len(rows), 0, rows, priors)
 
-        if self._n_priors:
+        if self.n_priors:
             map_threads(of_block, range(0, events.size, size), events.n_threads)
         return priors
 
@@ -140,7 +142,7 @@ class HistoryDescriber:
         horizon, keep = history.horizon, self.schema.keep
         if horizon is None:
             return
-        reach = self._reach
+        reach = self.reach
         if time <= horizon or time - reach < horizon:
             raise ValueError(
                 Message(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from countwise.columns.sources import columns_of, source_name
+from countwise.columns.times import just_after
 from countwise.core.listing import Listing
 from countwise.core.names import listing
 from countwise.history.count.history_table import HistoryTable
@@ -25,11 +26,7 @@ def explanation(
         raise ValueError(f"Name a key to explain. The history has {listing(columns)}.")
     if history.clock is None or history.latest is None:
         raise ValueError("The history has no events to explain.")
-    now = (
-        np.nextafter(history.latest, np.inf)
-        if type(history.latest) is float
-        else history.latest + 1
-    )
+    now = just_after(history.latest)
     cells = dict.fromkeys([*columns, *schema.values]) | given
     event = table.event(cells, history.clock, None if schema.time in given else now)
     values = describer.describe_event(history, event, np.nan).reshape(len(schema.sources), -1)

@@ -82,13 +82,7 @@ class Layout:
                     ".",
                 )
             )
-        finite = recipe.finite
-        self.spans = [
-            Span(ALL, len(finite)) if window is None else Span(window.name, finite.index(window))
-            for window in recipe.windows
-        ]
-        for position, half_life in enumerate(schema.half_lives, len(finite) + 1):
-            self.spans.append(Span(f"HalfLife{half_life.name}", position))
+        self.spans = spans_of(schema, recipe)
         n_classes = None if classes is None else len(classes)
         self.features = features_of(recipe.features, self.spans, schema.values, n_classes)
         if not self.features:
@@ -97,6 +91,16 @@ class Layout:
                 "window, and values or labels."
             )
         self.names = [f"{source_name(s)}_{f.ending}" for s in schema.sources for f in self.features]
+
+
+def spans_of(schema: Schema, recipe: Recipe) -> list[Span]:
+    finite = recipe.finite
+    spans = [
+        Span(ALL, len(finite)) if window is None else Span(window.name, finite.index(window))
+        for window in recipe.windows
+    ]
+    half_lives = enumerate(schema.half_lives, len(finite) + 1)
+    return spans + [Span(f"HalfLife{length.name}", position) for position, length in half_lives]
 
 
 _OF_VALUES = {

@@ -17,7 +17,7 @@ from countwise.history.derive.summary import ENTRIES, MEAN, STD, SUM
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel, step
 
-_UNSEEN_CLASS = 0.5  # the rows that the prior credits to a class without any
+UNSEEN_CLASS = 0.5  # the rows that the prior credits to a class without any
 _LOOK_AHEAD = 12
 
 
@@ -34,9 +34,9 @@ def write_priors(labels: Array, n: int, first: int, rows: Array, priors: Array) 
             continue
         total = 0.0
         for slot in range(labels.shape[1] // n):
-            total += max(labels[ENTRIES, slot * n + q], _UNSEEN_CLASS)
+            total += max(labels[ENTRIES, slot * n + q], UNSEEN_CLASS)
         for slot in range(len(prior)):
-            prior[slot] = max(labels[ENTRIES, slot * n + q], _UNSEEN_CLASS) / total
+            prior[slot] = max(labels[ENTRIES, slot * n + q], UNSEEN_CLASS) / total
 
 
 @kernel

@@ -46,9 +46,9 @@ class Schema(NamedTuple):
         """The columns that a driver has to read."""
         roles = self.keying.roles
         for name in self.values if with_values else ():
-            roles[name] = "number"
+            roles.setdefault(name, "optional number")
         if with_labels and self.label_time is not None:
-            roles[self.label_time] = "time"
+            roles[self.label_time] = "optional time"
         roles[self.time] = "time"
         return roles
 

@@ -1,5 +1,6 @@
 """Value columns, such as an amount, as floats."""
 
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 from countwise.columns.frames import as_arrow, as_objects
 from countwise.core.arrays import Array
 from countwise.definitions.keys import is_missing
+from countwise.definitions.numbers import NO_NUMBER
 from countwise.history.count.digits import LARGEST
 
 
@@ -30,8 +32,11 @@ def read_values(column: Any, name: str) -> Array:
 def value_of(value: Any, name: str, row: int | None = None) -> float:
     if type(value) is float and -LARGEST < value < LARGEST:
         return value
-    if is_missing(value):
+    if is_missing(value) or (isinstance(value, str) and NO_NUMBER.fullmatch(value.strip())):
         return np.nan
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
     number = isinstance(value, int | float | np.integer | np.floating | np.bool_ | Decimal)
     if number and not isinstance(value, np.timedelta64) and not abs(float(value)) >= LARGEST:
         return float(value)

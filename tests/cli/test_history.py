@@ -1,0 +1,149 @@
+"""The commands with a history: the numbers of HistoryFeaturizer, from files."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import countwise
+from countwise import HistoryFeaturizer
+from countwise.files.read import source
+from countwise.history.derive.in_order import InOrder
+
+ROWS = pd.read_csv(Path(__file__).parents[2] / "examples" / "transactions.csv")
+ROWS["paid_at"] = ROWS.paid_at.str[:13] + ":00:00"  # so that ties cross the ends of batches
+FLAGS = "--history card --history terminal --time paid_at --value amount --label fraud"
+LATE = f"{FLAGS} --window 1d --window 3d,all --label-delay 2d"
+
+
+def expected(rows=ROWS, **params):
+    params = {"windows": ["1d", "3d", "all"], "label_delay": "2d"} | params
+    history = HistoryFeaturizer(["card", "terminal"], time="paid_at", values="amount", **params)
+    return history.set_output(transform="pandas").fit_transform(rows, rows.fraud)
+
+
+def assert_holds(path, features):
+    found = pd.read_parquet(path) if path.endswith("parquet") else pd.read_csv(path)
+    assert_allclose(found[features.columns].to_numpy(float), features, rtol=1e-6)
+
+
+@pytest.fixture(autouse=True)
+def _small_batches(monkeypatch):
+    monkeypatch.setattr(source, "BATCH_ROWS", 200)
+
+
+@pytest.mark.parametrize("more", ["", "--save m.cw", "--save m.cw --keep 3d"])
+@pytest.mark.parametrize("in_order", [True, False])
+def test_training_features_in_any_order(run, more, in_order):
+    rows = ROWS if in_order else ROWS.sample(frac=1, random_state=0)
+    rows[:900].to_csv("a.csv", index=False)
+    rows[900:].astype({"paid_at": "M8[ns]"}).to_parquet("b.parquet")
+    said = run(f"featurize a.csv b.parquet {LATE} --half-life 5d -o out.parquet {more}").err
+    assert ("not in order of paid_at" in said) != in_order
+    assert_holds("out.parquet", expected(rows, half_lives="5d"))
+    if more:
+        horizon = countwise.load("m.cw").history_.table_.history.horizon
+        assert (horizon is None) == ("--keep" not in more)
+
+
+def test_rows_in_order_are_not_held(run, monkeypatch):
+    held, describe = [], InOrder.describe
+
+    def noting(self, batch):
+        held.append(self._table.history.rows.weight)
+        return describe(self, batch)
+
+    monkeypatch.setattr(InOrder, "describe", noting)
+    ROWS.to_csv("a.csv", index=False)
+    run(f"featurize a.csv {LATE} -o out.npz")
+    assert len(held) > 10 and max(held) < 2 * len(ROWS) / 3
+
+
+def test_the_daily_routine(run):
+    past, today, tomorrow = ROWS[:2300], ROWS[2300:2400], ROWS[2400:2401]
+    past.to_csv("past.csv", index=False)
+    today.drop(columns="fraud").to_csv("today.csv", index=False)
+    today.drop(columns="amount").to_csv("labels.csv", index=False)
+    run(f"featurize past.csv {LATE} --keep 10d -o train.parquet --save m.cw")
+    assert "no column 'fraud'" in run("update m.cw today.csv").err
+    assert "Nothing is new" in run("update m.cw today.csv").err
+    run("transform m.cw today.csv -o today_out.csv")  # counted rows see only their past
+    assert_holds("today_out.csv", expected()[2300:2400])
+    assert "from 2,400 labels" in run("update m.cw labels.csv --labels-only").err
+    assert "Nothing is new" in run("update m.cw labels.csv --labels-only").err
+    later = tomorrow.assign(paid_at="2024-04-11 00:00:00")
+    served = countwise.load("m.cw").transform_one(later.iloc[0].to_dict()).toarray()[0]
+    assert_array_equal(served, expected(pd.concat([past, today, later])).iloc[-1])
+    assert "--keep 10d has folded" in run("transform m.cw past.csv -o old.csv", code=1).err
+    assert "--half-life" in run("update m.cw past.csv --count-again --decay 0.5", code=1).err
+
+
+def test_gaps_zones_and_label_times(run):
+    rows = ROWS[:600].astype({"paid_at": "M8[s]", "fraud": "Int64"})
+    rows["paid_at"] = rows.paid_at.dt.tz_localize("Asia/Tokyo")
+    rows["known"] = rows.paid_at + pd.to_timedelta(np.arange(600) % 50, "h")
+    rows.loc[(rows.index % 3 == 0) | (rows.index >= 400), ["fraud", "known"]] = None
+    rows.loc[::7, "amount"] = None
+    rows.to_csv("a.csv", index=False)
+    run(f"featurize a.csv {FLAGS} --window 2d --label-time known -o out.csv --save m.cw")
+    features = expected(rows, windows="2d", label_delay=0, label_time="known")
+    assert_holds("out.csv", features)
+    assert_array_equal(countwise.load("m.cw").history_.transform(rows), features)
+    rows.drop(columns=["fraud", "known"]).to_csv("new.csv", index=False)
+    assert "1,200 events" in run("update m.cw new.csv").err
+
+
+def test_times_that_are_numbers_and_a_remembered_format(run):
+    Path("a.csv").write_text("card,at\n" + "".join(f"a,{2**60 + i}\n" for i in range(3)))
+    out = run("featurize a.csv --history card --time at --window 2 --features total -o -").out
+    assert out.split()[1:] == ["0", "1", "1"]
+    Path("b.csv").write_text("card,at\na,01/02/2024\n")
+    Path("c.csv").write_text("card,at\na,02/02/2024\n")
+    run("build b.csv --history card --time at --features since --time-format %d/%m/%Y -o m.cw")
+    assert run("transform m.cw c.csv").out.split()[1:] == ["86400"]
+
+
+def test_beside_other_columns_and_with_a_test_set(run):
+    ROWS.to_csv("a.csv", index=False)
+    others = "--categorical terminal --numeric amount --test-size 0.2 --test-output test.parquet"
+    run(f"featurize a.csv {LATE} {others} -o train.parquet")
+    size = len(pd.read_parquet("train.parquet", columns=["terminal_IsBackoff", "amount"]))
+    assert_holds("train.parquet", expected()[:size])
+    assert_holds("test.parquet", expected()[size:])
+
+
+def test_explain_report_and_merge(run):
+    ROWS[::2].to_csv("a.csv", index=False)
+    ROWS[1::2].replace({"card": {"c1": "<b>"}}).to_csv("b.csv", index=False)
+    for name in "ab":
+        run(f"build {name}.csv {LATE} --cross card,terminal -o {name}.cw")
+    run("merge a.cw b.cw -o m.cw")
+    out = run("explain m.cw").out
+    assert "2,500 events from 2024-03-01" in out and "known 2d after" in out
+    lines = run("explain m.cw terminal=t3 paid_at=2024-03-20").out.splitlines()
+    n_before = ((ROWS.terminal == "t3") & (ROWS.paid_at < "2024-03-20")).sum()
+    assert lines[-1].split()[:4] == ["terminal", "t3", "all", str(n_before)]
+    run("report m.cw -o m.html")
+    assert ROWS.terminal.value_counts().index[0] in Path("m.html").read_text()
+    run(f"build b.csv {FLAGS} --cross card,terminal -o c.cw")
+    assert "label_delay is '2d' in one" in run("merge a.cw c.cw -o n.cw", code=1).err
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "message"),
+    [
+        ("--history card", 2, "--history needs --time"),
+        ("--categorical card --label fraud --window 1d", 2, "--window needs a --history"),
+        (f"{FLAGS} --window 1m", 1, "minutes or months"),
+        (f"{FLAGS} --keep 2d", 1, "--keep 2d is shorter than the window 7d"),
+        (f"{FLAGS} --noise-scale 1", 2, "needs a --categorical"),
+        (f"{FLAGS} --value fraud", 1, "it would leak"),
+        ("--history card --time amount", 1, "are numbers"),
+    ],
+)
+def test_mistakes(run, flags, code, message):
+    ROWS[:50].to_csv("a.csv", index=False)
+    assert message in run(f"featurize a.csv {flags} -o out.csv", code=code).err
+    assert not Path("out.csv").exists()

@@ -1,0 +1,74 @@
+"""History features on Spark are those of one machine."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import countwise.spark as cws
+from countwise import HistoryFeaturizer, TableFeaturizer
+
+
+def events(n=3000):
+    """One card has half the rows, in no order, under two spellings."""
+    rng = np.random.default_rng(0)
+    at = pd.Timestamp("2024-01-01", tz="UTC") + pd.to_timedelta(rng.integers(0, 900, n), "h")
+    return pd.DataFrame(
+        {
+            "id": range(n),
+            "card": np.where(
+                rng.random(n) < 0.5, rng.choice(["7", "7.0"], n), rng.integers(99, size=n)
+            ),
+            "shop": rng.integers(0, 30, n),
+            "at": at,
+            "known": at + pd.to_timedelta(rng.integers(0, 200, n), "h"),
+            "hour": rng.integers(-200, 200, n) / 4,
+            "amount": np.where(rng.random(n) < 0.1, np.nan, rng.gamma(2, 20, n).round(2)),
+            "kind": rng.choice(["fee", "loan", "sale", None], n),
+            "loss": np.where(rng.random(n) < 0.2, np.nan, rng.normal(size=n)),
+        }
+    )
+
+
+ROWS = events()
+
+
+@pytest.fixture(scope="module")
+def frame(spark):
+    return spark.createDataFrame(ROWS.astype({"kind": object})).repartition(4).cache()
+
+
+def collected(frame, model):
+    return frame.toPandas().sort_values("id")[model.get_feature_names_out()].to_numpy()
+
+
+def test_late_labels_of_many_classes(frame):
+    history = HistoryFeaturizer(
+        ["card"], time="at", label_time="known", values="amount", crosses=[("card", "shop")]
+    )
+    expected = clone(history).fit_transform(ROWS, ROWS.kind)
+    model, features = cws.fit_transform(history, frame, "kind")
+    assert_array_equal(collected(features, model), expected)
+    assert_array_equal(model.transform(ROWS), expected)
+    assert_array_equal(collected(cws.transform(model, frame.drop("known")), model), expected)
+
+
+def test_a_numeric_target_with_keep_as_part_of_a_table(frame):
+    history = HistoryFeaturizer(
+        "shop", time="hour", windows=[2.5, "all"], half_lives=9, label_delay=1, keep=5
+    )
+    table = TableFeaturizer(history=history, numeric=["amount"], label="loss")
+    expected = clone(table).fit_transform(ROWS).toarray()
+    model, features = cws.fit_transform(table, frame)
+    vectors = features.toPandas().sort_values("id").features
+    assert_allclose([vector.toArray() for vector in vectors], expected, rtol=1e-9, atol=1e-12)
+    assert model.history_.table_.history.rows.weight < len(ROWS) / 2
+
+
+def test_without_labels(frame):
+    history = HistoryFeaturizer("card", time="at", windows="2d")
+    model, features = cws.fit_transform(history, frame)
+    assert_array_equal(collected(features, model), clone(history).fit_transform(ROWS))
+    with pytest.raises(ValueError, match="omit weight="):
+        cws.fit(history, frame, "kind", weight="amount")
