@@ -140,6 +140,19 @@ def test_windows_can_change_without_a_recount_and_the_delay_cannot():
         history.set_params(label_delay=5).transform(X)
 
 
+def test_an_erased_key_is_unseen_and_leaves_no_trace(tmp_path):
+    X, y = random_events(0)
+    X["card"] = ["secret" if card == "a" else card for card in X["card"]]
+    history, now = featurizer(keep=20).fit(X, y), X | {"at": [60] * len(y)}
+    expected = history.transform(
+        now | {"card": [c and c.replace("secret", "new") for c in X["card"]]}
+    )
+    history.forget_keys("card", "secret")
+    assert b"secret" not in saved(history, tmp_path / "history.cw")
+    for erased in (history, countwise.load(tmp_path / "history.cw")):
+        assert_array_equal(erased.transform(now), expected)
+
+
 def test_readers_see_whole_events():
     history = HistoryFeaturizer(["card", "shop"], time="at", windows="all", features=["total"])
     row, seen = {"card": "a", "shop": "b", "at": 1}, []

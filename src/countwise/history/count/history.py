@@ -133,6 +133,14 @@ class History(NamedTuple):
             rows=self.rows.renumbered(number), labels=self.labels.renumbered(number)
         )
 
+    def without(self, keys: Array) -> "History":
+        """The same, without any entry of the keys that have these first series."""
+
+        def stays(series: Array) -> Array:
+            return ~np.isin(series & ~_SLOT_MASK, keys)
+
+        return self._replace(rows=self.rows.only(stays), labels=self.labels.only(stays))
+
     def joined(self, other: "History") -> "History":
         """Both histories, which have the same clock, classes and numbers for keys."""
         return self._replace(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
+from countwise.columns.codes import members_of
 from countwise.columns.labels import Labelling
 from countwise.columns.spellings import CountedValues, values_in
 from countwise.columns.times import Clock, Tick
@@ -63,6 +64,10 @@ class HistoryTable(Table):
         return None
 
     def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
+        if change.action == "forget":
+            raise ValueError(
+                "A history cannot take single events out. Erase their keys, or count it anew."
+            )
         if change.decay != 1 or change.weight != 1:
             raise ValueError(
                 Message(
@@ -79,6 +84,18 @@ class HistoryTable(Table):
         added = other.history.conformed(self.schema, clock, classes).renumbered(ids)
         history = self.history.conformed(self.schema, clock, classes).joined(added)
         return [assign(self, history=_kept(history, self.schema) if self.folds else history)]
+
+    @property
+    def key_columns(self) -> list[str]:
+        return list(self.values)
+
+    def stage_erasure(self, column: str, values: Sequence[Any]) -> list[Step]:
+        erased, gone = self.values[column].keys_for(values, self.schema.strip), []
+        for place, source in enumerate(self.schema.sources):
+            if column in source:
+                members = members_of(self.keys[place].keys, source.index(column))
+                gone.append(series_of(place, np.flatnonzero(erased.find(members) != ABSENT)))
+        return [assign(self, history=self.history.without(np.concatenate(gone)))]
 
     def stage_one(self, event: Event, label: Label | None, with_row: bool) -> list[Step]:
         values, ids = event.values() if with_row else None, event.ids

@@ -119,6 +119,14 @@ class Log(NamedTuple):
             folded=tuple(old._replace(directory=directory(old.directory)) for old in self.folded),
         )
 
+    def only(self, stays: Callable[[Array], Array]) -> "Log":
+        """The log with just the series for which the function gives True."""
+        run, log = self.run(), Log.empty(self.measures, self.dtype)
+        for old in self.folded:
+            kept = old.directory.compress(stays(old.directory[0]), axis=1)
+            log = log.with_folded(old._replace(directory=kept))
+        return log.with_run(run.select(run.directory.compress(stays(run.directory[0]), axis=1)))
+
     # Tidying
 
     def settled(self) -> "Log":

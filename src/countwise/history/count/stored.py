@@ -35,6 +35,7 @@ def encode_history(history: History, tables: Sequence[KeyTable]) -> State:
     return {
         "clock": history.clock and history.clock.name.lower(),
         "classes": history.classes,
+        "sizes": [history.n_rows, history.n_labels],
         "times": [history.earliest, history.latest, history.horizon],
         "keys": keys,
         "rows": _encode_log(history.rows),
@@ -48,8 +49,11 @@ def decode_history(state: State, schema: Schema) -> tuple[list[KeyTable], Histor
     require(classes is None or classes == sorted_classes(classes), "its classes are in disorder")
     require(len(keys) == len(schema.sources), "it lacks the keys of a column")
     empty, sizes = History.empty(schema, clock, classes), [len(table) for table in keys]
-    rows, n_rows = _decode_log(state["rows"], empty.rows, sizes, 1)
-    labels, n_labels = _decode_log(state["labels"], empty.labels, [*sizes, 1], empty.n_slots)
+    rows = _decode_log(state["rows"], empty.rows, sizes, 1)
+    labels = _decode_log(state["labels"], empty.labels, [*sizes, 1], empty.n_slots)
+    n_rows, n_labels = state["sizes"]
+    for size, log in ((n_rows, rows), (n_labels, labels)):
+        require(type(size) is int and bool(log.weight) <= size < LIMIT, "its size is impossible")
     earliest, latest, horizon = (_decode_tick(time, clock) for time in state["times"])
     require((earliest is None) == (n_rows + n_labels == 0), "its first time is missing")
     require(horizon is not None or not (rows.folded or labels.folded), "its horizon is missing")
@@ -89,8 +93,7 @@ def _order_ties(run: Run) -> None:
     run.values[:, tied] = values[:, np.lexsort([*values, np.cumsum(~repeats[tied])])]
 
 
-def _decode_log(state: State, log: Log, sizes: list[int], n_slots: int) -> tuple[Log, int]:
-    """The log, and how many entries it has for one source."""
+def _decode_log(state: State, log: Log, sizes: list[int], n_slots: int) -> Log:
     measures, dtype = log.measures, log.dtype.str[1:]
     series = _decode_series(state, sizes, n_slots)
     lengths, times = (
@@ -104,7 +107,6 @@ def _decode_log(state: State, log: Log, sizes: list[int], n_slots: int) -> tuple
     run = Run.packed(series, lengths, times, values)
     steps_back = np.flatnonzero(times[1:] < times[:-1]) + 1
     require(np.isin(steps_back, run.directory[1]).all(), "a series is not in time order")
-    size = lengths[split(series)[0] == 0].sum()
 
     folded = state["folded"]
     series, places = _decode_series(folded, sizes, n_slots), range(*folded["places"])
@@ -117,7 +119,7 @@ def _decode_log(state: State, log: Log, sizes: list[int], n_slots: int) -> tuple
     require(np.isfinite(faded).all() and (faded[..., 0] >= 0).all(), "a count is impossible")
     if len(series):
         log = log.with_folded(Ledger.of_totals(series, exact, last, faded, places))
-    return log.with_run(run), int(size + counts[0][split(series)[0] == 0].sum())
+    return log.with_run(run)
 
 
 def _decode_series(state: State, sizes: list[int], n_slots: int) -> Array:
