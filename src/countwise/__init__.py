@@ -48,10 +48,10 @@ _HOMES = dict.fromkeys(__all__, "text") | {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"countwise.{_HOMES[name]}"), name)
-    if name in ("text", "spark"):
+    if name in ("serving", "spark", "text"):
         return import_module(f"countwise.{name}")
     raise AttributeError(f"module 'countwise' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__", "spark", "text"]
+    return [*__all__, "__version__", "serving", "spark", "text"]

@@ -22,6 +22,9 @@ from countwise.core.modelfile import State, require
 from countwise.core.names import unknown_column
 from countwise.core.rules import ParameterError, Rule, number
 from countwise.core.stored_params import decode_params, encode_params, is_our_class
+from countwise.export.serving_file import write_serving_file
+from countwise.export.sql import write_sql
+from countwise.finished import Finished
 from countwise.kernels.threads import thread_count
 from countwise.protocol import (
     FORGET,
@@ -129,6 +132,18 @@ class Estimator(BaseEstimator, Generic[_Table]):
         watch.add(Batch(X, n_threads=thread_count(getattr(self, "n_jobs", -1))))
         return as_listing(watch.findings(), Limits(max_drift, max_rise))
 
+    def export_serving(self, path: PathLike) -> None:
+        """Write the file that `countwise.serving.load` maps into memory, and serves with NumPy."""
+        write_serving_file(path, self.finished())
+
+    def export_sql(self, folder: PathLike, rows: str = "rows", **options: Any) -> None:
+        """Write `tables.sql`, and `query.sql`, which adds the count features to the table `rows`.
+
+        `prefix` starts the names of the look-up tables. `dialect` is "postgresql", whose scripts
+        DuckDB runs too, or "duckdb", which lifts PostgreSQL's limits on names.
+        """
+        write_sql(folder, self.finished(), rows, **options)
+
     def save(self, path: PathLike) -> None:
         """Write the fitted estimator to a file that `countwise.load` opens.
 
@@ -172,6 +187,10 @@ class Estimator(BaseEstimator, Generic[_Table]):
     def describer(self, training: Table | None = None) -> Describer:
         """The describer of new rows, or of the rows that were counted into `training`."""
         raise NotImplementedError
+
+    def finished(self) -> Finished:
+        """The model as exports see it. They give out features, so its columns then hold."""
+        raise ValueError(f"Cannot export a {type(self).__name__}: only text, counts and numbers.")
 
     def watch(self) -> Watch | None:
         return None

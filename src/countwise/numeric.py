@@ -1,9 +1,7 @@
 """Columns of numbers, passed through as features. A missing number is NaN, never zero."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,14 +13,13 @@ from countwise.core.arrays import Array
 from countwise.core.modelfile import State
 from countwise.core.names import unknown_column
 from countwise.core.rules import Rule
-from countwise.definitions.keys import MISSING, key_of
-from countwise.definitions.numbers import NO_NUMBER
+from countwise.definitions.numbers import not_a_number, plain_number
 from countwise.estimator import Estimator
+from countwise.finished import Finished, PlainNumbers
 from countwise.joined import frame_of
 from countwise.protocol import Batch, Describer, NoCounts, NothingToCount, Reads, Survey
 
 _NUMBER_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null)
-_TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ class Numbers(Estimator[NoCounts]):
         for name in self.columns:
             if name not in row:
                 raise ValueError(unknown_column(name, list(row.keys())))
-        return np.array([_number(name, row[name]) for name in self.columns])
+        return np.array([plain_number(name, row[name]) for name in self.columns])
 
     def get_feature_names_out(self) -> Array:
         return np.array(self.columns, object)
@@ -75,6 +72,9 @@ class Numbers(Estimator[NoCounts]):
         return Describer(
             self.plan().reads, self.describe, n_dense=len(self.columns), gives_csr=False
         )
+
+    def finished(self) -> Finished:
+        return Finished([PlainNumbers(list(self.columns))])
 
     def describe(self, batch: Batch) -> Array:
         return self.transform(batch.X)
@@ -95,28 +95,8 @@ def _numbers(name: str, column: Any) -> Array:
     array = as_arrow(column)
     if array is None or not any(is_kind(array.type) for is_kind in _NUMBER_TYPES):
         values = as_objects(column) if array is None else array.to_pylist()
-        return np.array([_number(name, value) for value in values], np.float64)
+        return np.array([plain_number(name, value) for value in values], np.float64)
     numbers = array.cast(pa.float64(), safe=False).to_numpy()
     for infinity in numbers[np.isinf(numbers)][:1]:
-        raise _refusal(name, float(infinity))
+        raise not_a_number(name, float(infinity))
     return numbers
-
-
-def _number(name: str, value: Any) -> float:
-    """
-    >>> [_number("amount", value) for value in (2, " 1.5", True, None, "NA")]
-    [2.0, 1.5, 1.0, nan, nan]
-    """
-    if isinstance(value, str) and NO_NUMBER.fullmatch(value.strip()):
-        return math.nan
-    try:
-        if not isinstance(value, _TIMES) and not math.isinf(number := float(value)):
-            return number
-    except (TypeError, ValueError, OverflowError):
-        if np.ndim(value) == 0 and not isinstance(value, Mapping) and key_of(value) == MISSING:
-            return math.nan
-    raise _refusal(name, value)
-
-
-def _refusal(name: str, value: Any) -> ValueError:
-    return ValueError(f"The numeric column {name!r} holds {value!r:.60}, not a finite number.")

@@ -1,6 +1,6 @@
 """TableFeaturizer: the text, categorical and numeric columns of one frame, as one sparse matrix."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from countwise.core.guard import Guard
 from countwise.core.modelfile import State, require
 from countwise.core.rules import NONE, Rule, instance
 from countwise.estimator import Estimator, public
+from countwise.finished import Block, Finished
 from countwise.history import HistoryFeaturizer
 from countwise.joined import (
     JoinedPlan,
@@ -277,6 +278,14 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
             with naming_column(place.column):
                 describers[place] = part.describer(training and training.parts[place])
         return joined_describer(describers)
+
+    def finished(self) -> Finished:
+        def blocks() -> Iterator[Block]:
+            for place, part in self._parts().items():
+                for block in part.finished().blocks:
+                    yield block._replace(column=place.column) if place.column else block
+
+        return Finished(self.table_.guard.read(list, blocks()), is_table=True)
 
     def watch(self) -> JoinedWatch:
         watches = {place: part.watch() for place, part in self._parts().items()}

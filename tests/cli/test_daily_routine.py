@@ -7,6 +7,7 @@ import shutil
 import threading
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -224,3 +225,16 @@ def test_a_check_tells_people_and_schedulers(run, orders, write, small_batches):
     assert not report["ok"]
     assert [row["column"] for row in report["columns"] if row["problems"]] == ["shop"]
     assert report["columns"][1]["unseen"] == 1 and report["columns"][1]["mistaken"] is None
+
+
+def test_exports_serve_what_transform_gives(run, features, orders):
+    run(f"build early.csv {BOTH} -o model.cw")
+    expected, late = features("transform model.cw late.csv"), {c: v[50:] for c, v in orders.items()}
+    run("export model.cw -o model.cws")
+    assert_array_equal(countwise.serving.load("model.cws").transform(late), expected)
+    assert "text columns are not" in run("export model.cw --to duckdb --rows late -o sql").err
+    database = duckdb.connect()
+    database.execute("CREATE TABLE late AS FROM read_csv('late.csv', all_varchar = true)")
+    database.execute(Path("sql/tables.sql").read_text())
+    found = database.execute(Path("sql/query.sql").read_text()).df().sort_values("id")
+    assert_array_equal(found.iloc[:, -8:], expected[:, -8:])

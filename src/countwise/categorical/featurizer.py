@@ -17,6 +17,7 @@ from countwise.categorical.derive.describer import CountDescriber, Recipe
 from countwise.categorical.derive.one_row import Server
 from countwise.categorical.derive.summary import summarize
 from countwise.categorical.exchange.counts_file import Imported, read_counts, write_counts
+from countwise.categorical.finishing import finished_counts
 from countwise.categorical.parameters import NEED_NO_RECOUNT, RULES, SPLITS
 from countwise.categorical.plan import CountPlan
 from countwise.categorical.training import InBatches, InMemory, describe_in_order
@@ -32,6 +33,7 @@ from countwise.core.rules import Rule
 from countwise.definitions.classes import sorted_classes
 from countwise.definitions.log_odds import layout
 from countwise.estimator import Estimator, public
+from countwise.finished import Finished
 from countwise.kernels.threads import thread_count
 from countwise.protocol import Batch, Describer, Hold, Reads, Survey, require_same
 
@@ -308,6 +310,18 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
             else:
                 describe = InBatches(training, self.recipe).describe
         return Describer(reads, describe, n_dense=width, gives_csr=False, holds_labels=True)
+
+    def finished(self) -> Finished:
+        table = self.table_
+
+        def finish() -> Finished:
+            counts = finished_counts(
+                self._describer_of(table), self.get_feature_names_out().tolist()
+            )
+            table.hold_columns(Hold.SERVED)
+            return Finished([counts])
+
+        return table.guard.read(finish)
 
     def watch(self) -> CountWatch:
         return CountWatch(self.table_)

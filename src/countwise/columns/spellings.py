@@ -3,7 +3,7 @@
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,8 +14,7 @@ import pyarrow.compute as pc
 from countwise.columns.codes import Encoded, members_of
 from countwise.columns.frames import kind_of, values_at
 from countwise.core.arrays import Array
-from countwise.core.names import listing
-from countwise.definitions.keys import MISSING, key_of, stripped_key, value_of
+from countwise.definitions.keys import MISSING, key_of, stripped_key
 from countwise.definitions.spellings import (
     MISSING_WORDS,
     NARROW,
@@ -23,7 +22,7 @@ from countwise.definitions.spellings import (
     PRECISE,
     TIME,
     WIDENED,
-    other_keys,
+    counted_key,
 )
 from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.strings import Spans
@@ -52,30 +51,10 @@ class CountedValues(ABC):
         """Whether each key has any counts."""
 
     def key_for(self, value: Any, own: bytes) -> bytes:
-        """Its own key if that is counted, or else the one counted key that it can have been."""
-        shapes = self.shapes()
-        if not shapes and type(value) in (int, float):
-            return own
-        others = other_keys(value, shapes)
-        is_rounded = isinstance(value, np.float32) and value % 1 > 0 and PRECISE in shapes
-        if not (others or is_rounded):
-            return own
-        is_counted, *are_counted = self.has(Spans.from_bytes([own, *others]))
-        found = [key for key, counted in zip(others, are_counted, strict=True) if counted]
-        if is_counted or not (found or is_rounded):
-            return own
-        if len(found) == 1:
-            return found[0]
-        if not found:
-            raise ValueError(
-                f"The column {self._name!r} was counted with more digits than float32 holds, so "
-                f"{value} cannot be matched. Pass it as float64 or as text."
-            )
-        raise ValueError(
-            f"In the column {self._name!r}, {value} could be any of the counted values "
-            f"{listing([value_of(key) for key in found], 5)}. Pass the column as text, as "
-            "pandas.read_csv(..., dtype=str, keep_default_na=False) reads it."
-        )
+        def has(keys: Sequence[bytes]) -> Array:
+            return self.has(Spans.from_bytes(keys))
+
+        return counted_key(self._name, value, own, self.shapes(), has)
 
     def keys_for(self, values: Iterable[Any], strip: bool) -> KeyTable:
         own = ((value, stripped_key(key_of(value)) if strip else key_of(value)) for value in values)

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from typing_extensions import Self
-
 
 class Setting(NamedTuple):
     """A parameter and its value. `...` stands for a value that the reader fills in."""
@@ -39,7 +37,7 @@ class Message(str):
 
     parts: tuple[Any, ...]
 
-    def __new__(cls, *parts: Any) -> Self:
+    def __new__(cls, *parts: Any) -> "Message":
         message = super().__new__(cls, "".join(map(str, parts)))
         message.parts = parts
         return message

@@ -52,6 +52,44 @@ def smoothed_mean(weight: Any, total: Any, overall_mean: Any, c: float) -> Any:
     return (total + c * overall_mean) / (weight + c)
 
 
+class Smoothing(NamedTuple):
+    """All that turns a value's statistics into its features, one value at a time.
+
+    >>> Smoothing(["counts", "rate", "total"], [0.5, 0.5], [0, 0, 0], 1, 0).features([2, 1, 3])
+    [2, 1, 0.625, 3]
+    """
+
+    kinds: Sequence[str]
+    prior: Sequence[float]  # the share of each class, or the mean of a numeric target
+    pool: Sequence[float]  # the statistics of the garbage bin
+    coefficient: float
+    threshold: float
+
+    @property
+    def is_numeric(self) -> bool:
+        return len(self.prior) == 1
+
+    def features(self, stats: Sequence[float]) -> list[float]:
+        size, c, rows = len(self.prior), self.coefficient, stats[-1]
+        backs_off = not 0 < sum(stats[:size]) >= self.threshold
+        stats = self.pool if backs_off else stats
+        counts, weight = stats[:size], sum(stats[:size])
+        free = list(zip(counts, self.prior, strict=True))[: 1 if size == 2 else size]
+        of_kind = {
+            "counts": lambda: counts,
+            "log_counts": lambda: map(math.log1p, counts),
+            "log_odds": lambda: (
+                [smoothed_mean(weight, stats[1], self.prior[0], c)]
+                if self.is_numeric
+                else [math.log((n + c * p) / (weight - n + c * (1 - p))) for n, p in free]
+            ),
+            "rate": lambda: [(n + c * p) / (weight + c) for n, p in free],
+            "backoff": lambda: [backs_off],
+            "total": lambda: [rows],
+        }
+        return [number for kind in self.kinds for number in of_kind[kind]()]
+
+
 class Feature(NamedTuple):
     """One output column of a column or cross."""
 

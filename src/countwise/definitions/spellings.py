@@ -11,14 +11,15 @@ A value that is not counted under its own key is tried in each shape.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from countwise.definitions.keys import MISSING, is_of_pandas, key_of
+from countwise.core.names import listing
+from countwise.definitions.keys import MISSING, is_of_pandas, key_of, value_of
 
 MISSING_WORDS = frozenset(
     ["", "#N/A", "#N/A N/A", "#NA", "<NA>", "N/A", "NA", "NULL", "None", "n/a", "null"]
@@ -37,6 +38,38 @@ TIME = (
     r"(Z|[+-][0-9]{2}(?::?[0-9]{2})?|)"
 )
 _as_number, _as_time = re.compile(NUMBER).fullmatch, re.compile(TIME).fullmatch
+
+
+def counted_key(
+    column: str,
+    value: Any,
+    own: bytes,
+    shapes: Collection[str],
+    has: Callable[[list[bytes]], Iterable[Any]],
+) -> bytes:
+    """A value's own key if that is counted, or else the one counted key that it can have been."""
+    if not shapes and type(value) in (int, float):
+        return own
+    others = other_keys(value, shapes)
+    is_rounded = isinstance(value, np.float32) and value % 1 > 0 and PRECISE in shapes
+    if not (others or is_rounded):
+        return own
+    is_counted, *are_counted = has([own, *others])
+    found = [key for key, counted in zip(others, are_counted, strict=True) if counted]
+    if is_counted or not (found or is_rounded):
+        return own
+    if len(found) == 1:
+        return found[0]
+    if not found:
+        raise ValueError(
+            f"The column {column!r} was counted with more digits than float32 holds, so "
+            f"{value} cannot be matched. Pass it as float64 or as text."
+        )
+    raise ValueError(
+        f"In the column {column!r}, {value} could be any of the counted values "
+        f"{listing([value_of(key) for key in found], 5)}. Pass the column as text, as "
+        "pandas.read_csv(..., dtype=str, keep_default_na=False) reads it."
+    )
 
 
 def other_keys(value: Any, shapes: Collection[str]) -> list[bytes]:

@@ -6,20 +6,18 @@ Saved sketches depend on these exact values: changing them needs a new model-fil
 import numpy as np
 
 from countwise.core.arrays import Array
+from countwise.definitions.hashing import LEFT, RIGHT, SPREAD
 from countwise.kernels.intrinsics import folded_product
 from countwise.kernels.jit import kernel, step
 from countwise.kernels.strings import Spans, word_pair
 
-# The first hexadecimal digits of pi's fraction, and of the golden ratio's made odd.
-_LEFT = 0x243F6A8885A308D3
-_RIGHT = 0x13198A2E03707344
-_SPREAD = 0x9E3779B97F4A7C15 - 2**64
+_SPREAD = SPREAD - 2**64  # as a signed word
 
 
 @step
 def mix(left: int, right: int) -> int:
     """A well-spread word that depends on both arguments and their order."""
-    return folded_product(folded_product(left ^ _LEFT, right ^ _RIGHT), _SPREAD)
+    return folded_product(folded_product(left ^ LEFT, right ^ RIGHT), _SPREAD)
 
 
 @step

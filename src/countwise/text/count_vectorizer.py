@@ -19,6 +19,7 @@ from countwise.core.modelfile import State
 from countwise.core.rules import NONE, Rule
 from countwise.definitions.tokenizer import DEFAULT_PATTERN
 from countwise.estimator import public
+from countwise.finished import Finished
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.sparse_rows import Rows
 from countwise.kernels.threads import thread_count
@@ -34,6 +35,7 @@ from countwise.text.derive.vocabulary import (
     Vocabulary,
     listed_terms,
 )
+from countwise.text.finishing import finished_terms
 from countwise.text.lexicon import Lexicon
 from countwise.text.plan import DOCUMENTS, TermPlan
 from countwise.text.read.documents import is_one_short_text
@@ -218,6 +220,18 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
         small = self.compact()  # it may travel to Spark's workers
         self._table.hold_columns(Hold.SERVED)
         return Describer(DOCUMENTS, small.describe, n_sparse=len(small.table_.columns()))
+
+    def finished(self) -> Finished:
+        table = self._table_with_columns()
+
+        def finish() -> Finished:
+            terms = finished_terms(
+                self, table.columns(), self._weighting(table, [], 1), self._dtype()
+            )
+            table.hold_columns(Hold.SERVED)
+            return Finished([terms])
+
+        return table.guard.read(finish)
 
     def watch(self) -> TermWatch:
         return TermWatch(self, self._table_with_columns())

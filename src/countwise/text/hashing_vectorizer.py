@@ -13,10 +13,12 @@ from countwise.core.modelfile import State
 from countwise.core.rules import BOOLEAN, Rule, integer
 from countwise.definitions.tokenizer import DEFAULT_PATTERN
 from countwise.estimator import public
+from countwise.finished import Finished
 from countwise.protocol import Batch, Describer, NoCounts, NothingToCount, Survey
 from countwise.text.count.hasher import Hasher, pack_features
 from countwise.text.derive.idf import NORM
 from countwise.text.derive.matrix import MAX_INT32, Weighting, assemble
+from countwise.text.finishing import finished_terms
 from countwise.text.plan import DOCUMENTS
 from countwise.text.read.parameters import analysis_of, overrides, warn_of_cut_words
 from countwise.text.vectorizer import Vectorizer
@@ -111,6 +113,10 @@ class HashingVectorizer(  # type: ignore[call-arg]
         self._validate()
         return Describer(DOCUMENTS, self.describe, n_sparse=int(self.n_features))
 
+    def finished(self) -> Finished:
+        self._validate()
+        return Finished([finished_terms(self, None, *self._weighting_and_dtype())])
+
     def watch(self) -> TermWatch:
         return TermWatch(self, None)
 
@@ -123,10 +129,14 @@ class HashingVectorizer(  # type: ignore[call-arg]
         hasher = partial(Hasher, int(self.n_features), bool(self.alternate_sign))
         blocks = analysis.rows(hasher, batch.X)
         warn_of_cut_words(analysis)
+        weighting, dtype = self._weighting_and_dtype()
+        return assemble(blocks, self.n_features, dtype, self.binary, weighting, batch.n_threads)
+
+    def _weighting_and_dtype(self) -> tuple[Weighting | None, np.dtype[Any]]:
         weighting, dtype = Weighting(norm=self.norm) if self.norm else None, np.dtype(self.dtype)
         if weighting and dtype != np.float32:
             dtype = np.dtype(np.float64)
-        return assemble(blocks, self.n_features, dtype, self.binary, weighting, batch.n_threads)
+        return weighting, dtype
 
     def _term_settings(self) -> dict[str, Any]:
         hashing = {"n_features": self.n_features, "alternate_sign": self.alternate_sign}

@@ -1,32 +1,58 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from countwise.cli.console import say
-from countwise.cli.flags import (
-    Model,
-    output_flag,
-)
+from typer import Option
+
+from countwise.cli.console import Misuse, say
+from countwise.cli.flags import Model, output_flag
 
 
 def export(
     model: Model,
-    output: Annotated[Path, output_flag("A .parquet or .csv file.")],
+    output: Annotated[Path, output_flag("A .parquet, .csv or .cws file; for SQL, a folder.")],
+    to: Annotated[
+        Literal["counts", "serving", "postgresql", "duckdb"] | None,
+        Option(
+            metavar="TARGET", help="counts, serving, postgresql or duckdb. Default: by the name."
+        ),
+    ] = None,
+    rows: Annotated[
+        str | None, Option(metavar="TABLE", help="The table that the SQL reads. Default: rows.")
+    ] = None,
+    prefix: Annotated[
+        str | None, Option(metavar="NAME", help="Of the SQL's own tables. Default: countwise.")
+    ] = None,
 ) -> None:
-    """Write the counts of the categorical columns as a plain table.
+    """Write the counts as a plain table, or the model as a serving file or as SQL.
 
     \b
     Examples:
-      countwise export model.cw -o counts.csv
       countwise export model.cw -o counts.parquet
+      countwise export model.cw -o model.cws
+      countwise export model.cw --to postgresql --rows orders -o sql
     """
     from countwise import load
     from countwise.cli.destination import check_destination, has_columns, keep_unless
     from countwise.cli.models import as_table, counter_of
+    from countwise.core.serving_format import is_serving_file
 
-    check_destination(output, [model])
-    keep_unless(lambda old: has_columns(old, ["feature"]), output, "counts")
-    saved = load(model)
-    counter_of(saved, "export").export_counts(output)
+    to = to or ("serving" if output.suffix.lower() == ".cws" else "counts")
+    if to in ("postgresql", "duckdb"):
+        saved = load(model)
+        counter_of(saved, "export").export_sql(
+            output, rows or "rows", prefix=prefix or "countwise", dialect=to
+        )
+    elif rows or prefix:
+        raise Misuse("--rows and --prefix need --to postgresql or --to duckdb.")
+    elif to == "serving":
+        check_destination(output, [model])
+        keep_unless(is_serving_file, output, "a served model")
+        load(model).export_serving(output)
+    else:
+        check_destination(output, [model])
+        keep_unless(lambda old: has_columns(old, ["feature"]), output, "counts")
+        saved = load(model)
+        counter_of(saved, "export").export_counts(output)
     say(f"Wrote {output}")
-    if as_table(saved).vectorizers_:
+    if to != "serving" and as_table(saved).vectorizers_:
         say("Note: the text columns are not part of an export.")

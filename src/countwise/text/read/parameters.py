@@ -34,6 +34,12 @@ def _users_classes(cls: type) -> list[type]:
     return [base for base in cls.__mro__ if base.__module__.partition(".")[0] not in known]
 
 
+def runs_users_code(vectorizer: Any) -> bool:
+    own = has_own_analyzer(vectorizer) or _has_own_preprocessor(vectorizer)
+    methods = ("decode", "transform", "_count_vocab", "_get_hasher")
+    return own or _has_own_tokenizer(vectorizer) or overrides(vectorizer, *methods)
+
+
 def has_own_analyzer(vectorizer: Any) -> bool:
     return callable(vectorizer.analyzer) or overrides(vectorizer, *_TERM_HOOKS)
 

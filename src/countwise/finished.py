@@ -1,0 +1,78 @@
+"""A fitted model as exports see it: blocks of features, each finished as far as it can be.
+
+For an exact table a value's features are worked out once, here. Serving is then a look-up, SQL a
+join and ONNX a gather, and none of them needs the formula.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from countwise.core.arrays import Array
+from countwise.definitions.log_odds import Smoothing
+from countwise.kernels.strings import Spans
+
+
+class Lookup(NamedTuple):
+    keys: Spans
+    rows: Array  # of float64, one for each key
+
+
+class KeyedFeatures(NamedTuple):
+    """Those of one column or cross."""
+
+    columns: tuple[str, ...]
+    names: list[str]
+    lookup: Lookup
+    unseen: Array  # the row of any other key
+    # If a key alone does not settle its features, the rows are statistics and these finish them.
+    smoothing: Smoothing | None = None
+    sketch: tuple[int, int] | None = None  # its depth and bits; the keys are then its positions
+
+
+class Categories(NamedTuple):
+    inputs: tuple[str, ...]  # all columns of the fitted X, for rows that come without names
+    named: bool
+    numbered: bool
+    strip: bool
+    sources: list[KeyedFeatures]
+    shapes: Mapping[str, list[str]]  # for each column that is read: see definitions/spellings.py
+    members: Mapping[str, Spans]  # the values of each column that is only in crosses
+    dtype: str = "float64"
+
+
+class Terms(NamedTuple):
+    settings: Mapping[str, Any]  # see serving/terms.py
+    lookup: Lookup | None  # each term's column and IDF; None if terms are hashed
+    column: str | None = None  # None for a bare vectorizer
+
+
+class PlainNumbers(NamedTuple):
+    columns: list[str]
+
+
+Block = Categories | Terms | PlainNumbers
+
+
+class Finished(NamedTuple):
+    blocks: list[Block]
+    is_table: bool = False  # its features are one sparse matrix, whatever its blocks are
+
+
+def counts_alone(model: Finished, target: str) -> Categories:
+    """The block of a model that a target with plain look-ups can express."""
+    for block in model.blocks:
+        if isinstance(block, Terms):
+            raise ValueError(
+                f"Cannot export the text {block.column or 'vectorizer'!r} to {target}. Export the "
+                "categories alone: in Python, `model.counter_` has them."
+            )
+    counts = [block for block in model.blocks if isinstance(block, Categories)]
+    if not counts:
+        raise ValueError(f"The model has no categorical columns to export to {target}.")
+    for source in counts[0].sources:
+        if source.smoothing is not None:
+            raise ValueError(
+                f"Cannot export {' x '.join(source.columns)!r} to {target}: it is in a sketch, so "
+                "a value alone does not settle its features."
+            )
+    return counts[0]

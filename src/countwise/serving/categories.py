@@ -1,0 +1,86 @@
+"""The count features of one row: a look-up for each column and cross."""
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from countwise.core.arrays import Array
+from countwise.definitions.hashing import sketch_positions
+from countwise.definitions.keys import SEPARATOR, key_of, stripped_key
+from countwise.definitions.log_odds import Smoothing
+from countwise.definitions.spellings import counted_key
+from countwise.serving.mapped import MappedFile, MappedLookup
+
+
+class ServedCategories:
+    def __init__(self, file: MappedFile, entry: Mapping[str, Any]) -> None:
+        self._sources = [_Source(file, source) for source in entry["sources"]]
+        self._strip, self.dtype = entry["strip"], np.dtype(entry["dtype"])
+        self._shapes = {name: frozenset(shapes) for name, shapes in entry["shapes"].items()}
+        self._holders: dict[str, Any] = {s.columns[0]: s for s in self._sources if s.is_column}
+        self._holders |= {name: MappedLookup(file, at) for name, at in entry["members"].items()}
+        self.columns, self.width = list(self._shapes), len(self.names())
+        self.inputs, self.is_named = entry["inputs"], entry["named"]
+        self._is_numbered = entry["numbered"]
+
+    def names(self) -> list[str]:
+        return [name for source in self._sources for name in source.names]
+
+    def label_of(self, name: str) -> Any:
+        """What a frame calls a column."""
+        return (
+            name if self.is_named else int(name) if self._is_numbered else self.inputs.index(name)
+        )
+
+    def dense(self, row: Mapping[str, Any]) -> Array:
+        keys = {name: self._key(name, row[name]) for name in self.columns}
+        found = bytearray().join([source.features(keys) for source in self._sources])
+        return np.frombuffer(found, "<f8").astype(self.dtype, copy=False)
+
+    def _key(self, name: str, value: Any) -> bytes:
+        key = stripped_key(key_of(value)) if self._strip else key_of(value)
+        if type(value) is str and key[4:5] != b"-":  # text keeps its spelling, unless it is a time
+            return key
+
+        def has(keys: Iterable[bytes]) -> list[bool]:
+            return [self._holders[name].get(key) is not None for key in keys]
+
+        return counted_key(name, value, key, self._shapes[name], has)
+
+
+class _Source:
+    def __init__(self, file: MappedFile, entry: Mapping[str, Any]) -> None:
+        self.columns, self.names, self._sketch = entry["columns"], entry["names"], entry["sketch"]
+        self.is_column, self._lookup = len(self.columns) == 1, MappedLookup(file, entry["lookup"])
+        self._row = struct.Struct(f"<{len(entry['unseen'])}d")
+        self._unseen = self._row.pack(*entry["unseen"])
+        self._smoothing = entry["smoothing"] and Smoothing(*entry["smoothing"])
+
+    def features(self, keys: Mapping[str, bytes]) -> bytes:
+        key = (
+            keys[self.columns[0]]
+            if self.is_column
+            else SEPARATOR.join([keys[c] for c in self.columns])
+        )
+        row = self.get(key) or self._unseen
+        if not self._smoothing:
+            return row
+        return struct.pack(f"<{len(self.names)}d", *self._smoothing.features(self._row.unpack(row)))
+
+    def get(self, key: bytes) -> bytes | None:
+        if not self._sketch:
+            return self._lookup.get(key)
+        positions = sketch_positions(key, *self._sketch)
+        cells = [self._lookup.get(position.to_bytes(8, "little")) for position in positions]
+        if None in cells:
+            return None
+        return self._row.pack(*self._least([self._row.unpack(cell or b"") for cell in cells]))
+
+    def _least(self, cells: Sequence[Sequence[float]]) -> Sequence[float]:
+        """Sums can be negative, so a numeric target takes all of its lightest cell."""
+        least = [min(statistic) for statistic in zip(*cells, strict=True)]
+        if self._smoothing.is_numeric:
+            least[:-1] = min(cells, key=lambda cell: cell[0])[:-1]
+        return least

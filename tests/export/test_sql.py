@@ -1,0 +1,86 @@
+"""The exported query gives `transform`'s numbers on real databases."""
+
+import datetime as dt
+from decimal import Decimal
+
+import count_oracle as oracle
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from countwise import CountFeaturizer, TableFeaturizer
+
+NAN = float("nan")
+
+
+@pytest.fixture
+def through_sql(database, tmp_path):
+    def through_sql(model, X, types):
+        mark = "?" if type(database).__module__.lstrip("_").startswith("duckdb") else "%s"
+        fields = ['"' + name.replace('"', '""') + f'" {types.get(name, "TEXT")}' for name in X]
+        database.execute('DROP TABLE IF EXISTS "my ""rows"""')
+        database.execute(f'CREATE TABLE "my ""rows""" (place INTEGER, {", ".join(fields)})')
+        insert = f'INSERT INTO "my ""rows""" VALUES ({", ".join([mark] * (len(X) + 1))})'
+        for place, row in enumerate(zip(*X.values(), strict=True)):
+            database.execute(insert, [place, *row])
+        model.export_sql(tmp_path / "sql", rows='my "rows"')
+        for name in ("tables.sql", "query.sql"):
+            result = database.execute((tmp_path / "sql" / name).read_bytes().decode())
+        names = [column[0] for column in result.description][len(X) + 1 :]
+        assert names == model.get_feature_names_out().tolist()
+        return np.array([row[len(X) + 1 :] for row in sorted(result.fetchall())])
+
+    return through_sql
+
+
+def fitted(X, **params):
+    """Row i is counted i + 1 times, and the last row not at all."""
+    rows = [i for i in range(len(next(iter(X.values()))) - 1) for _ in range(i + 1)]
+    counted = {name: [values[i] for i in rows] for name, values in X.items()}
+    return CountFeaturizer(**params).fit(counted, np.arange(len(rows)) % 3)
+
+
+@pytest.mark.parametrize("strip", [False, True])
+def test_names_and_values_stay_text(through_sql, strip):
+    values = ["it's", '"; DROP TABLE t; --', "\\' OR 1", "a\r\nb", "%s ? $1 :x", "", None, "nan"]
+    values += [" é\u3000", "é", "7.00", "7", "-0", "True", "00501", "7.0\n", "unseen"]
+    X = {"o'\"; --": values, "Other": values[::-1]}
+    model = fitted(X, crosses=2, strip=strip, features=oracle.EVERYTHING, garbage_bin_threshold=3)
+    assert_array_equal(through_sql(model, X, {}), model.transform(X))
+
+
+def test_typed_columns_get_their_keys(through_sql):
+    noon = dt.datetime(2024, 3, 1, 12)
+    columns = {
+        "BIGINT": [7, -(2**62), 0, None, 100, 8],
+        "DOUBLE PRECISION": [7.0, 0.1, 1e15, NAN, 1.5e-7, -0.0],
+        "REAL": [0.1, 1e6, 20.0, None, -np.inf, 3.5],
+        "DECIMAL(9, 2)": [Decimal(text) for text in ("7.00", "0.10", "100", "-1.25", "0", "3")],
+        "BOOLEAN": [True, False, None, True, True, False],
+        "DATE": [dt.date(2024, 3, day) for day in range(1, 7)],
+        "TIMESTAMP": [noon + dt.timedelta(hours=6 * i) for i in range(6)],
+    }
+    model = fitted(columns, crosses=[("BIGINT", "DATE")], features=["total"])
+    found = through_sql(model, columns, {name: name for name in columns})
+    assert_array_equal(found, model.transform(columns))
+
+
+def test_numbers_for_padded_text_are_an_error(through_sql):
+    with pytest.raises(Exception, match=r"(?i)substr"):
+        through_sql(fitted({"zip": ["00501", "00601", "x"]}), {"zip": [501]}, {"zip": "INTEGER"})
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (lambda: fitted({"c": list("uvw")}, table="sketch"), "'c' to SQL: it is in a sketch"),
+        (lambda: fitted({"c" * 60: list("uvw")}), "is too long"),
+        (lambda: fitted({"c": ["a\0", "v", "w"]}), "cannot hold"),
+        (lambda: fitted({"c": ["2024-03-01T10:00:00Z", "v", "w"]}), "'c' to SQL: databases spell"),
+        (lambda: TableFeaturizer(["note"]).fit({"note": ["red fox"]}), "the text 'note'"),
+    ],
+)
+def test_what_sql_cannot_express_is_refused_by_name(model, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        model().export_sql(tmp_path)
+    assert not list(tmp_path.iterdir())
