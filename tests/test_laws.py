@@ -185,6 +185,14 @@ def test_one_row_equals_the_batch(case):
             assert_allclose(one[0], expected[row], rtol=1e-12)
 
 
+@cases(lambda case: case.estimator.takes_rows and case.decays)
+def test_a_serving_file_gives_what_transform_gives(case, tmp_path):
+    model = case.fit(EARLY)
+    model.export_serving(tmp_path / "model.cws")
+    served = cw.serving.load(tmp_path / "model.cws")
+    assert_allclose(served.transform(case.X(ALL)), case.features(model), rtol=1e-12)
+
+
 @cases(lambda case: case.estimator.takes_rows)
 def test_a_driver_gives_what_memory_gives(case):
     model, expected = passes.fit(case.estimator, case.pieces()), case.features(case.fit(ALL))
@@ -260,7 +268,9 @@ def test_an_interrupt_anywhere_leaves_the_old_table_or_the_new(case, decay):
                 raise KeyboardInterrupt
             return trace
 
-        finished = False
+        finished, row = False, ROWS.iloc[-1].to_dict()
+        one = getattr(model, "transform_one", lambda row: None)
+        one(row)
         with suppress(KeyboardInterrupt):
             sys.settrace(trace)
             try:
@@ -269,6 +279,7 @@ def test_an_interrupt_anywhere_leaves_the_old_table_or_the_new(case, decay):
                 sys.settrace(None)
         is_new = model.batch_ids_ == ["late"]
         outcomes.add(is_new)
+        one(row)
         assert_array_equal(case.features(model, LATE), new if is_new else old)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -296,6 +307,7 @@ def test_readers_see_one_table_or_the_next(case):
         while not done.is_set():
             try:
                 seen.append(case.features(model).tobytes())
+                seen.append(case.features(pickle.loads(pickle.dumps(model))).tobytes())
             except Exception as error:
                 seen.append(error)
 

@@ -51,7 +51,7 @@ def test_the_options_of_skl2onnx_apply():
 
 def test_what_onnx_cannot_match_is_said():
     pipeline = make_pipeline(cw.CountVectorizer(stop_words=["and"], ngram_range=(1, 2))).fit(OLD)
-    with pytest.warns(UserWarning, match="across a stop word"):
+    with pytest.raises(ValueError, match="across a stop word"):
         converted(pipeline)
     with pytest.raises(NotImplementedError, match="strip_accents"):
         converted(make_pipeline(cw.CountVectorizer(strip_accents="ascii")).fit(OLD))

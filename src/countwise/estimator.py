@@ -72,7 +72,8 @@ class Estimator(BaseEstimator, Generic[_Table]):
     ) -> Self:
         """A new estimator with these parameters and the counts `decay * self + weight * other`.
 
-        If either has given out features, the result keeps its columns, unless `refresh` is set.
+        If one has given out features, the result has its columns and parameters, unless `refresh`
+        is set. If both have, those are of this one.
         """
         return self.merge_all([other], decay, weight, refresh=refresh)
 
@@ -94,10 +95,16 @@ class Estimator(BaseEstimator, Generic[_Table]):
             table.guard.read(total.add, table, Change(weight=factor, refresh=refresh))
 
         add(self.table_, decay)
+        keeper = self
         for other in others:
             self._check_mergeable(other)
+            if total.hold < Hold.SERVED == other.table_.hold and not refresh:
+                keeper = other
             add(other.table_, weight)
-        return self.with_table(total)
+        if keeper is not self:  # the order and the kinds of its features are part of its columns
+            summed, total = total, keeper.update_plan().empty()
+            total.add(summed)
+        return keeper.with_table(total)
 
     def refresh(self) -> Self:
         """A new estimator with the same counts, and the columns that one fit on them all gives."""

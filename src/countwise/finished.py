@@ -32,7 +32,7 @@ class KeyedFeatures(NamedTuple):
 class Categories(NamedTuple):
     inputs: tuple[str, ...]  # all columns of the fitted X, for rows that come without names
     named: bool
-    numbered: bool
+    numbered: bool | None
     strip: bool
     sources: list[KeyedFeatures]
     shapes: Mapping[str, list[str]]  # for each column that is read: see definitions/spellings.py

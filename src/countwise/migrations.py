@@ -30,7 +30,8 @@ def upgraded_pickle(kind: str, pickled: State, version: int) -> tuple[State, Sta
     """A pickled estimator's plain attributes, and its state if it has one."""
     if version > 1:
         return pickled, pickled.pop("_state")
-    learned = {name.strip("_"): pickled.pop(name) for name in _LEARNED if name in pickled}
+    names = pickled.keys() & _LEARNED.get(kind, ())
+    learned = {name.strip("_"): pickled.pop(name) for name in names}
     state = _state_1(kind, learned)
     return pickled, None if state is None else _state_2(kind, state)
 
@@ -38,7 +39,7 @@ def upgraded_pickle(kind: str, pickled: State, version: int) -> tuple[State, Sta
 def _state_2(kind: str, state: State) -> State:
     """Nothing tells whether a version 1 model is in use, so its columns hold through updates."""
     added: dict[str, State] = {
-        "CountFeaturizer": {"numbered": False, "shapes": []},
+        "CountFeaturizer": {"numbered": None, "shapes": []},
         "CountVectorizer": {"columns": None},
         "TfidfVectorizer": {"columns": None},
         "TableFeaturizer": {"files": {}},
@@ -48,12 +49,16 @@ def _state_2(kind: str, state: State) -> State:
 
 # Version 1 pickles
 
-_LEARNED = (
-    *("_table", "_inputs", "_stripped", "_derived", "classes_"),
-    *("_counted_with", "_pruning", "_tfidf", "_idf", "fixed_vocabulary_"),
-    *("_df", "_n_documents", "_total_length", "_dtype", "idf_", "average_length_"),
-    *("n_features_in_", "feature_names_in_"),
-)
+_OF_FRAMES = ("n_features_in_", "feature_names_in_")
+_OF_TERMS = ("_table", "_counted_with", "_pruning", "_tfidf", "_idf", "fixed_vocabulary_")
+_OF_WEIGHTS = ("_df", "_n_documents", "_total_length", "_dtype", "idf_", *_OF_FRAMES)
+_LEARNED = {
+    "CountFeaturizer": ("_table", "_inputs", "_stripped", "_derived", "classes_", *_OF_FRAMES),
+    "CountVectorizer": _OF_TERMS,
+    "TfidfVectorizer": _OF_TERMS,
+    "TfidfTransformer": _OF_WEIGHTS,
+    "BM25Transformer": (*_OF_WEIGHTS, "average_length_"),
+}
 
 
 def _state_1(kind: str, learned: State) -> State | None:
@@ -62,10 +67,16 @@ def _state_1(kind: str, learned: State) -> State | None:
     idf = {} if learned.get("idf") is None else {"idf": np.asarray(learned["idf"], np.float64)}
     if kind.endswith("Transformer") and (idf or "df" in learned):
         names = learned.get("feature_names_in")
-        return (idf if kind == "TfidfTransformer" else {}) | {
+        n_documents, length = learned.get("n_documents", 0.0), learned.get("total_length", 0)
+        if (
+            n_documents
+            and learned.get("average_length", length / n_documents) != length / n_documents
+        ):
+            length = learned["average_length"] * n_documents  # it was set by hand
+        return idf | {
             "df": learned["df"] if "df" in learned else np.zeros(len(idf["idf"])),
-            "documents": learned.get("n_documents", 0.0),
-            "length": float(learned.get("total_length", 0)),
+            "documents": n_documents,
+            "length": float(length),
             "float32": bool(learned.get("dtype") == np.float32),
             "names": None if names is None else list(names),
         }

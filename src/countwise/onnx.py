@@ -4,7 +4,6 @@ The graphs are skl2onnx's own, with its options, but for two places where those 
 fitted estimator: the default token pattern, and `sublinear_tf`.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -44,10 +43,9 @@ def _counts(scope: Any, operator: Any, container: Any, options: dict[str, Any]) 
     twin.set_params(**{name: getattr(ours, name) for name in twin.get_params()})
     twin.vocabulary_ = dict(ours.vocabulary_)
     if ours.analyzer == "word" and ours.stop_words and ours.ngram_range[1] > 1:
-        warnings.warn(
-            "ONNX finds no n-gram that reaches across a stop word, so features will differ. Fit "
-            "without stop_words, or with ngram_range=(1, 1).",
-            stacklevel=1,
+        raise ValueError(
+            "ONNX finds no n-gram that reaches across a stop word, so its features would differ. "
+            "Fit without stop_words, or with ngram_range=(1, 1)."
         )
     has_own_tokens = options.get("tokenexp") or options.get("separators")
     if ours.analyzer == "word" and ours.token_pattern in WORD_PATTERNS and not has_own_tokens:

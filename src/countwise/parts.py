@@ -58,10 +58,13 @@ class Kind:
         return {} if part is None else {Place(self.name): part}
 
     def to_pickle(self, part: Any) -> Any:
-        return part
+        """A part as it is now. Left to pickle, the parts would be read at different moments."""
+        return [type(part), part.__getstate__()]
 
     def from_pickle(self, pickled: Any) -> Any:
-        return pickled
+        cls, state = pickled
+        (part := cls.__new__(cls)).__setstate__(state)
+        return part
 
     def encode(self, part: Any) -> Any:
         return None if part is None else part.encoded()
@@ -167,7 +170,7 @@ class NumbersKind(Kind):
         return self.encode(part)  # its class is not public, so a pickle must not name it
 
     def from_pickle(self, pickled: Any) -> Any:
-        return self.to_attribute(self.decode(pickled))
+        return decode_estimator(pickled, self.classes)
 
 
 # In the order of their features. The sparse ones come first.

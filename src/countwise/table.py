@@ -106,7 +106,7 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         "history": instance("a HistoryFeaturizer", HistoryFeaturizer) | NONE,
     }
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"times": True}
-    _not_pickled = frozenset({"_guard"})  # the parts pickle themselves
+    _not_pickled = frozenset({"_guard"})
 
     vectorizers_: dict[str, Any]
     counter_: CountFeaturizer | None
@@ -380,17 +380,23 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         self._take(parts, state["files"])
 
     def __getstate__(self) -> dict[str, Any]:
-        pickled = super().__getstate__()
-        fitted = (kind for kind in KINDS.values() if kind.attribute in pickled)
-        return pickled | {k.attribute: k.to_pickle(pickled[k.attribute]) for k in fitted}
+        def parts() -> list[Any]:
+            return [[*at, KINDS[at.kind].to_pickle(part)] for at, part in self._parts().items()]
+
+        fitted = {kind.attribute for kind in KINDS.values()}
+        pickled = {
+            name: item for name, item in super().__getstate__().items() if name not in fitted
+        }
+        return pickled | {"_parts_state": self._guard.read(parts)} if self._has_table() else pickled
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        fitted = (kind for kind in KINDS.values() if kind.attribute in pickled)
-        super().__setstate__(
-            pickled | {k.attribute: k.from_pickle(pickled[k.attribute]) for k in fitted}
-        )
-        if self._has_table():
-            self._take(self._parts(), pickled.get("file_settings_", {}))
+        super().__setstate__(pickled)
+        stored = self.__dict__.pop("_parts_state", ())  # format version 1 has them as attributes
+        parts = {
+            Place(kind, column): KINDS[kind].from_pickle(part) for kind, column, part in stored
+        }
+        if parts or self._has_table():
+            self._take(parts or self._parts(), pickled.get("file_settings_", {}))
 
 
 def _columns(place: Place, part: Any) -> list[str]:

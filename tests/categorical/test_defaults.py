@@ -33,6 +33,13 @@ def test_a_new_class_needs_a_refresh():
         assert change(refresh=True).classes_.tolist() == ["eggs", "ham", "spam"]
 
 
+def test_a_model_in_use_keeps_its_layout_on_either_side_of_a_merge(orders):
+    served = TableFeaturizer(["note", "device"], ["shop", "zip"], label="fraud")
+    served.set_params(counter=CountFeaturizer(features=["total"])).fit_transform(orders[:900])
+    shard = TableFeaturizer(["device", "note"], ["zip", "shop"], label="fraud").fit(orders[900:])
+    assert (shard.merge(served).transform(orders) != served.merge(shard).transform(orders)).nnz == 0
+
+
 def test_one_class_has_no_columns_to_hold():
     assert CountFeaturizer().fit(X, [0] * 4).partial_fit(X, [1] * 4).classes_.tolist() == [0, 1]
 
@@ -68,6 +75,8 @@ def test_integer_labels_are_labels(tmp_path):
     assert_array_equal(CountFeaturizer([20]).fit(frame, y).transform(frame), expected[:, 4:])
     with pytest.raises(ValueError, match="no column '20'"):
         featurizer.transform(frame.rename(columns={20: 30}))
+    turned = frame.set_axis([1, 0], axis=1)
+    assert_array_equal(CountFeaturizer().fit(turned, y).transform(turned.to_numpy()), expected)
     plain = frame.set_axis([0, 1], axis=1)
     assert_array_equal(CountFeaturizer().fit(plain, y).transform(plain[[1, 0]]), expected)
 
@@ -82,6 +91,8 @@ def test_the_label_is_not_a_feature(orders, convert, method):
 def test_a_named_label_is_no_feature_even_if_listed(orders):
     with pytest.raises(ValueError, match="'fraud' is the label"):
         TableFeaturizer(categorical=["shop", "fraud"]).fit(orders[:9], orders.fraud[:9])
+    with pytest.raises(ValueError, match="'amount' is the label"):
+        CountFeaturizer(["shop", "amount"]).fit(orders, orders.amount > 20)
     yesterday = orders.fraud.shift(1).fillna(0).astype(int)
     assert CountFeaturizer(["fraud"]).fit_transform(orders, yesterday).shape == (2000, 4)
 

@@ -107,6 +107,9 @@ def test_merges_hold_the_columns_of_a_model_in_use(run, write):
 
     assert terms("merge a.cw b.cw", "shards.cw") == "ant fig yam"
     assert terms("merge b.cw a.cw", "a.cw") == "fig yam"
+    run("featurize c.csv --text note -o c.npz --save used.cw")
+    shutil.copy("a.cw", "twin.cw")
+    assert terms("merge used.cw twin.cw", "twin.cw") == "fig yam"
     assert terms("merge c.cw a.cw", "held.cw") == "fig yam"
     assert terms("merge c.cw a.cw --refresh", "all.cw") == "ant bee fig yam"
     assert (
@@ -177,6 +180,7 @@ def test_a_text_model_keeps_its_label_numbers(run, write, first):
         f"featurize late.csv {BOTH} -o early.csv",
         f"featurize late.csv {BOTH} -o x.npz --save early.csv",
         "transform model.cw late.csv -o early.csv",
+        "featurize late.csv --cross shop,zip --label fraud -o early.csv",
         "update model.cw late.csv -o early.csv",
         "export model.cw -o early.csv",
         "report model.cw -o early.csv",

@@ -44,7 +44,7 @@ atexit.register(lambda: print(*sys.modules, file=sys.stderr))
     process = start("--help", prelude)
     out, modules = process.communicate()
     assert process.returncode == 0
-    assert out.count("Usage:") == len(COMMANDS) + 1 == 11
+    assert out.count("Usage:") == len(COMMANDS) + 1 == 13
     assert "typer" in modules.split()
     assert not {"numba", "sklearn", "numpy", "pyarrow"} & set(modules.split())
 
@@ -62,7 +62,7 @@ def test_version(run):
 
 def test_updates_at_once_lose_nothing(start, run, model):
     with FileLock(".model.cw.lock"):
-        updates = [start("update model.cw late.csv") for _ in range(2)]
+        updates = [start("update model.cw late.csv --count-again") for _ in range(2)]
         for update in updates:
             assert any(line.startswith("Waiting") for line in update.stderr)
         assert Path("model.cw").read_bytes() == model

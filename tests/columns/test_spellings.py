@@ -58,6 +58,12 @@ def totals(featurizer, served):
             [1, 2],
         ),
         (["2024-03-02 00:00:00"], [pd.Timestamp("2024-03-02"), pd.Timestamp("2024-03-03")], [1, 0]),
+        (["19.989999999999998", "0.5"], [19.99, 0.5, 0.3], [1, 2, 0]),
+        (
+            ["2024-03-01T10:00:00+01:00"],
+            ["2024-03-01 09:00:00 UTC", "9999-12-31T23:59:59Z"],
+            [1, 0],
+        ),
         ([None, "NaN"], [Decimal("NaN")], [1]),
     ],
 )
@@ -107,6 +113,12 @@ def test_pandas_defaults_give_what_the_text_gives(seed, columns):
     assert_array_equal(twin.transform(texts), featurizer.transform(texts))
 
 
+def test_pieces_of_a_first_fit_keep_their_spellings():
+    X, y = pd.DataFrame({"c": ["NA", "DE", None, None]}), [0, 0, 1, 1]
+    pieces = CountFeaturizer().partial_fit(X[:2], y[:2]).partial_fit(X[2:], y[2:])
+    assert_array_equal(pieces.transform(X), CountFeaturizer().fit(X, y).transform(X))
+
+
 def test_spellings_that_an_update_brings_are_found():
     featurizer = fitted(["7"])
     assert totals(featurizer, [501]) == [0]
@@ -114,7 +126,7 @@ def test_spellings_that_an_update_brings_are_found():
 
 
 def test_a_float32_column_is_found_however_it_is_served():
-    frame = pd.DataFrame({"c": np.array([0.1, 0.1, 2.7], np.float32), "n": [1, 2, 3]})
+    frame = pd.DataFrame({"c": np.array([0.1, 0.1, 2097152.25], np.float32), "n": [1, 2, 3]})
     featurizer = CountFeaturizer(["c"], features=["total"]).fit(frame, [0, 1, 1])
     rows = [*frame.to_dict("records"), *pl.from_pandas(frame).iter_rows(named=True)]
     assert [featurizer.transform_one(row)[0] for row in rows] == [2, 2, 1] * 2
@@ -128,6 +140,8 @@ def test_a_float32_column_is_found_however_it_is_served():
         (["NA", "null"], NAN, "could be any of the counted values 'NA', 'null'"),
         ([40.7127761], np.float32(40.7127761), "more digits than float32 holds"),
         (["1234567890123456789"], 1234567890123456789.0, "lost its last digits"),
+        ([40.7127761], float(np.float32(40.7127761)), "more digits than float32 holds"),
+        (["2024-03-01T10:00:00Z"], np.datetime64("2024-03-01T10:00"), "times that have a zone"),
         ([16777217], np.float32(16777217), "lost its last digits"),
     ],
 )

@@ -12,7 +12,7 @@ from countwise.categorical.read.leaks import refuse_label_as_feature
 from countwise.columns.labels import Labelling, Target
 from countwise.columns.sources import Keying, Rows
 from countwise.core.messages import Message, Setting
-from countwise.protocol import Batch, Plan, Reads
+from countwise.protocol import Batch, Hold, Plan, Reads
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class CountPlan(Plan):
 
     def read(self, batch: Batch) -> tuple[Rows, Target]:
         counted = self.counted
-        if counted is None:
+        if counted is None or counted.hold == Hold.OPEN:  # pieces of a first fit are read as one
             rows = self.keying.rows(batch.X, batch.n_threads)
         else:
             rows = counted.guard.read(

@@ -3,8 +3,8 @@
 import errno
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from countwise.cli.console import say
@@ -39,16 +39,17 @@ def keep_unless(is_replaceable: Callable[[Path], bool], output: Path, kind: str)
         )
 
 
-def has_columns(path: Path, names: Sequence[str], options: ReadOptions = ReadOptions()) -> bool:  # noqa: B008
-    try:
-        return bool(DataFiles([glob.escape(str(path))], options).real_names(names))
-    except (ValueError, OSError):
-        return False
+def columns_in(path: Path) -> list[str]:
+    """The first row of a file, if it is a table."""
+    for options in (ReadOptions(), ReadOptions(encoding="latin-1", header_row=1)):
+        with suppress(ValueError, OSError):
+            return DataFiles([glob.escape(str(path))], options).names
+    return []
 
 
 def check_model_destination(output: Path, inputs: Iterable[Path] = ()) -> None:
     check_destination(output, inputs)
-    keep_unless(is_model_file, output, "a model")
+    keep_unless(lambda old: old.suffix == ".cw" or is_model_file(old), output, "a model")
 
 
 @contextmanager

@@ -34,6 +34,7 @@ def counter_from(path: Path, flags: ReadFlags, params: dict[str, Any]) -> CountF
     if is_parquet and is_export(files.paths[0]):
         return CountFeaturizer.import_counts(files.paths[0], **params)
     counts = imported(_table(files, marked=not is_parquet), path)
+    counts.table.remember([files.fingerprint(files.paths[0])])
     return CountFeaturizer.of_counts(counts, strip=True, **params)
 
 

@@ -1,5 +1,6 @@
 """Writing the features of a command to a file."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -10,12 +11,11 @@ import pyarrow as pa
 from scipy.sparse import csr_matrix
 
 from countwise.cli.console import counted, say
-from countwise.cli.destination import check_destination, has_columns, keep_unless
+from countwise.cli.destination import check_destination, columns_in, keep_unless
 from countwise.cli.flags import OutputFlags
 from countwise.cli.inputs import Chunk, Column, FileRows, FirstRows, has_column
 from countwise.cli.label_numbers import numbering
 from countwise.cli.outcomes import Typed, type_of_cells, type_of_classes
-from countwise.core.modelfile import is_model_file
 from countwise.files.options import NUMBERED_FORMATS
 from countwise.files.read.data_files import DataFiles
 from countwise.files.write.features import check_output, write_features
@@ -24,6 +24,9 @@ from countwise.protocol import Describer
 from countwise.table import TableFeaturizer
 
 _DENSE_CELLS = 1 << 21  # count features held at a time: many classes or crosses make rows wide
+_IS_FEATURE = re.compile(
+    r"^term_indices$|.__.|_(Class\d{3}_|(Log)?Count|Mean|Total|IsBackoff|Since)"
+).search
 _NO_CELLS = pa.array([], pa.string())
 
 
@@ -45,9 +48,8 @@ class Output:
         if str(path) == "-":
             return
         check_destination(path, [*files.paths, *filter(None, in_use)])
-        events = model.history.reads.among(()) if model.history else ()
-        raw = [name for name in (*model.text, *model.categorical, *events) if name not in ids]
-        keep_unless(lambda old: not (is_model_file(old) or has_columns(old, raw)), path, "features")
+        carried = [*ids, *model.numeric, *filter(None, model.outcome_columns)]
+        keep_unless(lambda old: not _is_data(old, carried), path, "features")
 
     def write(
         self,
@@ -138,3 +140,9 @@ def _in_one_piece(column: Any) -> pa.Array:
     if isinstance(column, np.ndarray):  # of files that typed it differently
         return pa.array(list(map(str, column)))
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _is_data(path: Path, carried: Sequence[str]) -> bool:
+    """Whether a file is a table with columns of its own, and none that is named as a feature is."""
+    names = columns_in(path)
+    return len(names) > 1 and not (set(names) <= set(carried) or any(map(_IS_FEATURE, names)))

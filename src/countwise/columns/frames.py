@@ -19,7 +19,7 @@ class Frame:
     """The columns of a data frame, by name or position."""
 
     def __init__(self, names: Sequence[Any], column_at: Any, n_rows: int) -> None:
-        self.names = list(names)
+        self.names, self.has_labels = list(names), not isinstance(names, range)  # or an array's
         self.column_at = column_at
         self.n_rows = n_rows
 

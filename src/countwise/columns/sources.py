@@ -35,7 +35,8 @@ class Inputs(NamedTuple):
 
     names: tuple[str, ...]
     named: bool  # by text. If neither this nor the next, the names are made up from positions
-    numbered: bool = False  # by integer labels that are not their positions
+    # By integer labels that are not their positions. Format version 1 did not say, and has None.
+    numbered: bool | None = False
 
     @classmethod
     def of(cls, frame: Frame) -> "Inputs":
@@ -60,14 +61,15 @@ class Inputs(NamedTuple):
         """The frame under the fitted names. Positions count only where labels cannot."""
         given = Inputs.of(frame)
         names: Sequence[str] = given.names
-        if not given.named:  # integer labels: those of an array are its positions
+        if given.named:
+            by_label = self.named or set(wanted) <= set(names)
+        else:
             names = [str(name) if self.numbered else f"{name}_0" for name in frame.names]
-        both_labelled = (self.named and given.named) or (self.numbered and given.numbered)
-        if (
-            both_labelled
-            or (given.named and set(wanted) <= set(names))
-            or {*names} == {*self.names}
-        ):
+            has_labels = frame.has_labels and self.numbered is not None
+            by_label = has_labels and (
+                (self.numbered and given.numbered) or {*names} == {*self.names}
+            )
+        if by_label:
             return Frame(names, frame.column_at, frame.n_rows)
         if len(given.names) != len(self.names):
             raise ValueError(

@@ -20,9 +20,11 @@ from countwise.definitions.spellings import (
     NARROW,
     NUMBER,
     PRECISE,
+    SPELLED_OUT,
     TIME,
     WIDENED,
     counted_key,
+    is_float32,
 )
 from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.strings import Spans
@@ -31,7 +33,8 @@ _ODD_NUMBER = r"^\+|^-?(0[0-9]|\.|0\.0000)|[eE]|\.([0-9]*0)?$"  # not as Python 
 _is_plain = re.compile(rb"[1-9][0-9]*|[^-+.0-9#<Nn\xff].*").fullmatch  # it has no shape
 _NOT_PLAIN_INTEGER = r"^-?0[0-9]|[.+eE]"
 _PLAIN_FRACTION = r"^-?[0-9]+\.[0-9]+(e-[0-9]+)?$"
-_LONGEST_NUMBER, _LONGEST_NARROW, _LONGEST_WORD = 40, 10, max(map(len, MISSING_WORDS))
+_LONGEST_NUMBER, _LONGEST_NARROW, _LONGEST_WORD = 40, 8, max(map(len, MISSING_WORDS))
+_MOST_DIGITS = 17
 _STARTS_NUMBER, _STARTS_WORD = np.zeros((2, 256), bool)
 _STARTS_NUMBER[list(b"0123456789+-.")] = True
 _STARTS_WORD[[ord(word[0]) for word in MISSING_WORDS if word]] = True
@@ -90,8 +93,9 @@ class CountedValues(ABC):
             shapes = set(self.shapes()) - MISSING_WORDS
             if shapes - {NARROW, WIDENED, PRECISE} or (shapes and kind != "typed"):
                 doubtful |= numbers
-            elif NARROW in shapes:
-                doubtful |= keys.ends - keys.starts > _LONGEST_NARROW
+            elif shapes - {WIDENED}:
+                long = np.flatnonzero(numbers & (keys.ends - keys.starts > _LONGEST_NARROW))
+                doubtful[long] |= _are_float32(keys.take(long).to_arrow())
         return np.flatnonzero(doubtful)
 
 
@@ -205,12 +209,19 @@ def _time_shapes(keys: pa.Array) -> set[str]:
     return _texts(masks.unique())
 
 
+def _are_float32(keys: pa.Array) -> Array:
+    fractions = pc.if_else(pc.match_substring_regex(keys, _PLAIN_FRACTION), keys, None)
+    return is_float32(fractions.cast(pa.large_string()).cast(pa.float64()).to_numpy(False))
+
+
 def _fraction_shapes(fractions: pa.Array) -> set[str]:
     wide = fractions.cast(pa.large_string()).cast(pa.float64())
     narrow = wide.cast(pa.float32())
     printed = pc.equal(narrow.cast(pa.string()).cast(pa.float64()), wide)
     held = pc.equal(narrow.cast(pa.float64()), wide)
+    is_long = pc.greater(pc.binary_length(fractions), pc.binary_length(wide.cast(pa.string())))
     kinds = {
+        SPELLED_OUT: pc.and_(is_long, pc.greater(pc.binary_length(fractions), _MOST_DIGITS)),
         NARROW: printed,
         WIDENED: pc.and_not(held, printed),
         PRECISE: pc.invert(pc.or_(held, printed)),

@@ -12,6 +12,7 @@ A value that is not counted under its own key is tried in each shape.
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -30,13 +31,15 @@ MISSING_WORDS = frozenset(
 NARROW = "narrow"  # 0.1, which it prints as it was typed
 WIDENED = "widened"  # 0.10000000149011612, which it holds exactly
 PRECISE = "precise"  # 0.123456789, which it rounds
+SPELLED_OUT = "17 digits"  # 0.10000000000000001, as some programs print a float64
 
 # Python and Arrow both read these patterns.
 NUMBER = r"([+-]?)([0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]{1,3})?"
 TIME = (
     r"([0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,9})?)?)"
-    r"(Z|[+-][0-9]{2}(?::?[0-9]{2})?|)"
+    r"(Z| UTC|[+-][0-9]{2}(?::?[0-9]{2})?|)"
 )
+_LONGEST_TYPED = 14  # of the characters in a number that was not widened
 _as_number, _as_time = re.compile(NUMBER).fullmatch, re.compile(TIME).fullmatch
 
 
@@ -51,25 +54,43 @@ def counted_key(
     if not shapes and type(value) in (int, float):
         return own
     others = other_keys(value, shapes)
-    is_rounded = isinstance(value, np.float32) and value % 1 > 0 and PRECISE in shapes
-    if not (others or is_rounded):
+    loss = _loss(value, own, shapes)
+    if not (others or loss):
         return own
     is_counted, *are_counted = has([own, *others])
     found = [key for key, counted in zip(others, are_counted, strict=True) if counted]
-    if is_counted or not (found or is_rounded):
+    if is_counted or not (found or loss):
         return own
     if len(found) == 1:
         return found[0]
     if not found:
         raise ValueError(
-            f"The column {column!r} was counted with more digits than float32 holds, so "
-            f"{value} cannot be matched. Pass it as float64 or as text."
+            f"The column {column!r} was counted with {loss}, so {value} cannot be matched."
         )
     raise ValueError(
         f"In the column {column!r}, {value} could be any of the counted values "
         f"{listing([value_of(key) for key in found], 5)}. Pass the column as text, as "
-        "pandas.read_csv(..., dtype=str, keep_default_na=False) reads it."
+        "pandas.read_csv(..., dtype=str, keep_default_na=False) reads it, and what is really "
+        "missing as None."
     )
+
+
+def _loss(value: Any, own: bytes, shapes: Collection[str]) -> str | None:
+    """What the counted values have and this one has lost, if anything."""
+    if PRECISE in shapes and isinstance(value, float | np.float32) and value % 1 > 0:
+        was_widened = len(own) > _LONGEST_TYPED and WIDENED not in shapes and is_float32(value)
+        if was_widened or isinstance(value, np.float32):
+            return "more digits than float32 holds"
+    elif own[4:5] == b"-" and (time := _as_time(own.decode(errors="replace"))) and not time[2]:
+        masks = list(filter(None, map(_as_time, shapes)))
+        if masks and all(mask[2] for mask in masks):
+            return "times that have a zone"
+    return None
+
+
+def is_float32(number: Any) -> Any:
+    with np.errstate(over="ignore"):
+        return np.float32(number) == np.float64(number)
 
 
 def other_keys(value: Any, shapes: Collection[str]) -> list[bytes]:
@@ -87,7 +108,8 @@ def other_keys(value: Any, shapes: Collection[str]) -> list[bytes]:
     if own == MISSING:
         texts = () if value is None else MISSING_WORDS.intersection(shapes)
     elif isinstance(value, str | date | np.datetime64):
-        texts = _times(own.decode(errors="replace"), shapes)
+        with suppress(OverflowError):  # the first or last moment of all, in another zone
+            texts = list(_times(own.decode(errors="replace"), shapes))
     elif isinstance(value, int | float | Decimal | np.number) and _as_number(own.decode()):
         texts = _numbers(value, shapes)
     elif is_of_pandas(value, "Period"):
@@ -100,8 +122,10 @@ def _numbers(value: Any, shapes: Collection[str]) -> Iterator[str]:
     if isinstance(value, float | np.floating) and value % 1:
         if isinstance(value, np.float32) and WIDENED in shapes:
             texts.append(repr(float(value)))
-        if NARROW in shapes and float(np.float32(value)) == value:
+        if NARROW in shapes and is_float32(value):
             texts.append(key_of(np.float32(value)).decode())
+        if SPELLED_OUT in shapes:
+            yield f"{value:.17g}"
     yield from texts
     for mask in filter(None, map(_as_number, set(shapes) - MISSING_WORDS)):
         for number in map(Decimal, texts):
@@ -139,7 +163,7 @@ def _times(text: str, shapes: Collection[str]) -> Iterator[str]:
 def _moment(text: str) -> datetime | None:
     if not (match := _as_time(text)):
         return None
-    clock, zone = match[1], match[2].replace("Z", "+00").replace(":", "")
+    clock, zone = match[1], re.sub("Z| UTC", "+00", match[2]).replace(":", "")
     clock += "0000-00-00 00:00:00.000000"[len(clock) :]
     try:
         return datetime.fromisoformat(clock[:26] + (zone and f"{zone[:3]}:{zone[3:] or '00'}"))

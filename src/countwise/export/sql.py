@@ -22,7 +22,7 @@ _TYPED_TEXT = r"""CASE
             WHEN {kind} NOT IN ('nume', 'deci', 'doub', 'real', 'floa', 'time') THEN {text}
             WHEN LOWER({text}) IN ('nan', '-nan') THEN NULL
             WHEN {text} LIKE '%e+%' THEN CAST(CAST({text} AS DECIMAL(38, 0)) AS TEXT)
-            ELSE REGEXP_REPLACE({text}, '(\.[0-9]*[1-9])0+$|( 00:00:00|inity)$', '\1')
+            ELSE REGEXP_REPLACE(LOWER({text}), '(\.[0-9]*[1-9])0+$|( 00:00:00|inity)$', '\1')
         END"""
 
 

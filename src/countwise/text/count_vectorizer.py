@@ -200,7 +200,9 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
     def table_(self) -> Lexicon:
         columns = super().table_.chosen
         if columns is not None and columns.is_edited:  # the user has changed `vocabulary_`
-            self._list(listed_terms(columns.mapping))
+            terms = listed_terms(columns.mapping)
+            if Vocabulary.whole(terms).digest != columns.digest:
+                self._list(terms)
             self._table.vocabulary().mapping, columns.mapping.is_edited = columns.mapping, False
         return self._table
 

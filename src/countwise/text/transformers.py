@@ -222,6 +222,10 @@ class BM25Transformer(  # type: ignore[call-arg]
         table = self.table_
         return table.guard.read(lambda: table.length / (table.n_documents or 1))
 
+    @average_length_.setter
+    def average_length_(self, length: float) -> None:
+        self.table_.length = length * self.table_.n_documents
+
     def _weighed(self, table: ColumnTable, X: Any) -> Any:
         lengths = np.asarray(X.sum(axis=1, dtype=np.float64)).ravel()
         damping = self.k1 * (1 - self.b + self.b * lengths / (self.average_length_ or 1))

@@ -80,6 +80,7 @@ class CountTable(Table):
     def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
         if change.action == "forget":
             return self._stage_removal(other)
+        self.derived = {}  # it has views of buffers that grow here, even if the change then fails
         classes = self._joined_classes(other, change, keeper)
         ours = partial(_recast, self.classes, classes, change.decay)
         theirs = partial(_recast, other.classes, classes, change.weight)
@@ -222,7 +223,7 @@ def _decoded_keying(state: State) -> Keying:
     require(all(isinstance(name, str) for name in names), "a column's name is not text")
     require(sources and all(sources), "a table has no column")
     require(len(set(sources)) == len(sources), "a column occurs twice")
-    inputs = Inputs(names, bool(state["named"]), bool(state["numbered"]))
+    inputs = Inputs(names, bool(state["named"]), state["numbered"] and True)
     keying = Keying(inputs, sources, bool(state["stripped"]))
     require(set(keying.columns) <= set(names), "it counts an unknown column")
     return keying

@@ -109,9 +109,9 @@ def imported(counts: pa.Table, path: PathLike) -> Imported:
         if about.get("version", _VERSION) > _VERSION:
             raise ValueError("it was exported by a newer countwise; upgrade to read it")
         table = table_from(counts, about.get("classes"))
-        names, *how_labelled = about.get("inputs", ((), True))
+        names, named, numbered, *_ = *about.get("inputs", ((), True)), None  # version 1 has two
         if set(table.keying.columns) <= set(names):
-            table.keying = table.keying._replace(inputs=Inputs(tuple(names), *how_labelled))
+            table.keying = table.keying._replace(inputs=Inputs(tuple(names), named, numbered))
         table.is_scaled = bool(about.get("scaled")) or table.n_rows % 1 > 0
         table.remember(about.get("batches", ()))
         for name, shapes in table.shapes.items():

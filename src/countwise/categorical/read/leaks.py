@@ -15,9 +15,9 @@ _GLANCE = 8
 
 
 def refuse_label_as_feature(rows: Rows, columns: list[str], y: Any, any_column: bool) -> None:
-    """A column is the label if it has the label's values and its name.
+    """A column is the label if it has the label's name, and its values settle the label's.
 
-    With `any_column` the values alone are enough, since the user has not chosen the columns.
+    With `any_column` equal values are enough, since the user has not chosen the columns.
     """
     frame = Frame.of_table(y) if hasattr(y, "name") or hasattr(y, "columns") else None
     suspects = [name for name in columns if frame and [name] == list(map(str, frame.names))]
@@ -31,9 +31,11 @@ def refuse_label_as_feature(rows: Rows, columns: list[str], y: Any, any_column: 
         return
     for name in columns if by_values else suspects:
         column = rows[name,]
-        if _first_keys(column) != glance or not _equal(column, encode(labels)):
-            continue
-        if name in suspects or np.ptp(column.codes):
+        if name in suspects:
+            is_label = _settles(column, encode(labels))
+        else:
+            is_label = _first_keys(column) == glance and _equal(column, encode(labels))
+        if is_label:
             raise ValueError(
                 f"The column {name!r} is the label, so its features would give the label away. "
                 "Drop it from X, or list the columns to count with columns=[...]."
@@ -45,6 +47,12 @@ def _first_keys(column: Encoded) -> list[bytes]:
     return [data[starts[code] : ends[code]].tobytes() for code in column.codes[:_GLANCE]]
 
 
+def _settles(column: Encoded, labels: Encoded) -> bool:
+    label_of = np.empty(column.keys.size, labels.codes.dtype)
+    label_of[column.codes] = labels.codes
+    return np.array_equal(label_of[column.codes], labels.codes)
+
+
 def _equal(column: Encoded, labels: Encoded) -> bool:
     as_label = KeyTable.of(labels.keys).find(column.keys)
-    return np.array_equal(as_label[column.codes], labels.codes)
+    return bool(np.ptp(labels.codes)) and np.array_equal(as_label[column.codes], labels.codes)

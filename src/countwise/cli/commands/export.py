@@ -32,7 +32,7 @@ def export(
       countwise export model.cw --to postgresql --rows orders -o sql
     """
     from countwise import load
-    from countwise.cli.destination import check_destination, has_columns, keep_unless
+    from countwise.cli.destination import check_destination, columns_in, keep_unless
     from countwise.cli.models import as_table, counter_of
     from countwise.core.serving_format import is_serving_file
 
@@ -50,7 +50,7 @@ def export(
         load(model).export_serving(output)
     else:
         check_destination(output, [model])
-        keep_unless(lambda old: has_columns(old, ["feature"]), output, "counts")
+        keep_unless(lambda old: "feature" in map(str.lower, columns_in(old)), output, "counts")
         saved = load(model)
         counter_of(saved, "export").export_counts(output)
     say(f"Wrote {output}")

@@ -38,5 +38,7 @@ def import_(
 
     check_model_destination(output, [counts])
     table = as_table(counter_from(counts, reading, formula_params(formula))).set_params(label=label)
+    if reading.lowercase_labels:
+        table.file_settings_["lowercase_labels"] = True
     with writing_model(output):
         save(table, table, output)

@@ -1,10 +1,9 @@
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument
 
-from countwise.cli.console import Misuse
+from countwise.cli.console import Misuse, say
 from countwise.cli.flags import (
     NewModel,
     Refresh,
@@ -19,39 +18,26 @@ def merge(
     weight: Annotated[float, factor_flag("Multiply the others' counts by this.")] = 1.0,
     refresh: Refresh = False,
 ) -> None:
-    """Add models together. The result has the settings of the first.
+    """Add models together.
 
-    It keeps the feature columns of a model that is in use, or that it replaces.
+    The result has the settings and columns of the model that it replaces, or else of the first
+    that is in use. If there is none, it has the first one's settings, and columns chosen anew.
 
     \b
     Examples:
       countwise merge north.cw south.cw -o all.cw
       countwise merge history.cw today.cw --decay 0.95 -o history.cw
     """
-    from countwise import load
     from countwise.cli.destination import writing_model
+    from countwise.cli.merging import merged
     from countwise.cli.models import as_table, save
-    from countwise.core.messages import Message, message_of
     from countwise.protocol import Hold
 
     if len(models) < 2:
         raise Misuse("Name at least two models.")
-    current = models[0]
-
-    def loaded() -> Iterator[Any]:
-        nonlocal current
-        for current in models:
-            model = load(current)
-            table = as_table(model).table_
-            if output.exists() and output.samefile(current):
-                table.hold_columns(Hold.SERVED)
-            yield model
-
     with writing_model(output, *models):
-        each = loaded()
-        first = next(each)
-        try:
-            merged = first.merge_all(each, decay, weight, refresh=refresh)
-        except (ValueError, TypeError) as error:
-            raise ValueError(Message(f"{current}: ", message_of(error))) from error
-        save(merged, as_table(merged), output)
+        model = merged(models, output, decay, weight, refresh)
+        table = as_table(model)
+        save(model, table, output)
+    if table.table_.hold < Hold.SERVED and not refresh:
+        say("Note: none of the models is known to be in use, so the columns were chosen anew.")
