@@ -84,6 +84,17 @@ CASES = {
     "weights": Case(cw.TfidfTransformer()),
     "bm25": Case(cw.BM25Transformer()),
     "classes": Case(cw.CountFeaturizer(KEYS, crosses=2, garbage_bin_threshold=2), "kind"),
+    "auto": Case(cw.CountFeaturizer.auto(KEYS), "kind"),
+    "any column": Case(
+        cw.CountFeaturizer(
+            [*KEYS, "amount"],
+            crosses=[("zip", "amount")],
+            bins={"amount": [5, 12.5]},
+            parents={"shop": "zip"},
+            prior_coefficient="auto",
+        ),
+        "kind",
+    ),
     "sketch": Case(cw.CountFeaturizer(KEYS, table="sketch", sketch_bits=5), "amount"),
     "history": Case(
         cw.HistoryFeaturizer(KEYS, time="at", windows=[4, "all"], label_delay=2, values="amount"),

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from countwise.core.arrays import Array
+from countwise.definitions.bins import Edges
 from countwise.definitions.log_odds import Smoothing
 from countwise.kernels.strings import Spans
 
@@ -27,6 +28,7 @@ class KeyedFeatures(NamedTuple):
     # If a key alone does not settle its features, the rows are statistics and these finish them.
     smoothing: Smoothing | None = None
     sketch: tuple[int, int] | None = None  # its depth and bits; the keys are then its positions
+    parent: str | None = None  # the column whose rate is its prior
 
 
 class Categories(NamedTuple):
@@ -38,6 +40,7 @@ class Categories(NamedTuple):
     shapes: Mapping[str, list[str]]  # for each column that is read: see definitions/spellings.py
     members: Mapping[str, Spans]  # the values of each column that is only in crosses
     dtype: str = "float64"
+    bins: Mapping[str, Edges] = {}
 
 
 class Terms(NamedTuple):
@@ -58,7 +61,7 @@ class Finished(NamedTuple):
     is_table: bool = False  # its features are one sparse matrix, whatever its blocks are
 
 
-def counts_alone(model: Finished, target: str) -> Categories:
+def counts_alone(model: Finished, target: str, has_bins: bool = False) -> Categories:
     """The block of a model that a target with plain look-ups can express."""
     for block in model.blocks:
         if isinstance(block, Terms):
@@ -69,10 +72,13 @@ def counts_alone(model: Finished, target: str) -> Categories:
     counts = [block for block in model.blocks if isinstance(block, Categories)]
     if not counts:
         raise ValueError(f"The model has no categorical columns to export to {target}.")
+    for name in () if has_bins else counts[0].bins:
+        raise ValueError(f"Cannot export the bins of {name!r} to {target}.")
     for source in counts[0].sources:
         if source.smoothing is not None:
             raise ValueError(
-                f"Cannot export {' x '.join(source.columns)!r} to {target}: it is in a sketch, so "
-                "a value alone does not settle its features."
+                f"Cannot export {' x '.join(source.columns)!r} to {target}: it is in a "
+                f"{'sketch' if source.sketch else 'hierarchy'}, so a value alone does not "
+                "settle its features."
             )
     return counts[0]

@@ -125,7 +125,7 @@ class CounterKind(Kind):
 
     def new(self, table: Any) -> Parts:
         columns, counter = listed(table.categorical), table.counter or CountFeaturizer()
-        if not (columns or counter.crosses):
+        if not (columns or (counter.crosses and counter.crosses != "auto")):
             return {}
         return self.from_attribute(clone(counter).set_params(columns=columns))
 

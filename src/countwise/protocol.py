@@ -44,13 +44,16 @@ class Survey(Protocol):
 
     @property
     def labels_are_typed(self) -> bool:
-        """False if a label may be text only for having been in a file."""
+        """False if a label or number may be text only for having been in a file."""
 
     def labels(self) -> Any:
         """A column of the distinct labels, if all pieces must agree on them at once; else None."""
 
     def in_order(self, time: str) -> bool:
         """Whether training rows will be described in the order of this column."""
+
+    def sample(self, reads: "Reads", n: int, seed: int) -> "Batch | None":
+        """About n random rows, or all if there are no more, with their weights; None if none."""
 
 
 class Reads(NamedTuple):

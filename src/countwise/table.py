@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from typing_extensions import Self
 
 from countwise.categorical import CountFeaturizer
+from countwise.columns.survey import RowsInMemory
 from countwise.core.arrays import Array
 from countwise.core.guard import Guard
 from countwise.core.modelfile import State, require
@@ -48,9 +49,10 @@ class _SurveyOfPart(NamedTuple):
     """A survey with just the columns that a part was given."""
 
     columns: Sequence[str]
-    labels_are_typed: bool = True
-    labels: Any = lambda: None
-    in_order: Any = lambda time: False
+    labels_are_typed: bool
+    labels: Any
+    in_order: Any
+    sample: Any
 
 
 @public("countwise")
@@ -255,7 +257,11 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         parts, plans = self._new_parts(), {}
         for place, part in parts.items():
             own = _SurveyOfPart(
-                _columns(place, part), survey.labels_are_typed, survey.labels, survey.in_order
+                _columns(place, part),
+                survey.labels_are_typed,
+                survey.labels,
+                survey.in_order,
+                survey.sample,
             )
             plans[place] = part.plan(own, training=training)
         return JoinedPlan(plans, self._settings(parts))
@@ -343,7 +349,7 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
             require_same("merge", {"label": self.label}, {"label": other.label})
 
     def _first_plan(self, batch: Batch) -> JoinedPlan:
-        return self.plan(_SurveyOfPart(()))
+        return self.plan(RowsInMemory(batch, batch.X.names))
 
     def _batch(self, X: Any, y: Any, weights: Any) -> Batch:
         frame, parts = frame_of(X), self._parts() if self._has_table() else self._new_parts()

@@ -65,6 +65,13 @@ def test_typed_columns_get_their_keys(through_sql):
     assert_array_equal(found, model.transform(columns))
 
 
+@pytest.mark.parametrize("kind", ["DOUBLE PRECISION", "REAL"])
+def test_numbers_find_their_bins(through_sql, kind):
+    X = {"amount": [0.7, 0.69, NAN, None, 2.0, -np.inf, 1e30], "shop": list("ababab?")}
+    model = fitted(X, crosses=2, bins={"amount": [0.7, 2]}, prior_coefficient="auto")
+    assert_array_equal(through_sql(model, X, {"amount": kind}), model.transform(X))
+
+
 def test_numbers_for_padded_text_are_an_error(through_sql):
     with pytest.raises(Exception, match=r"(?i)substr"):
         through_sql(fitted({"zip": ["00501", "00601", "x"]}), {"zip": [501]}, {"zip": "INTEGER"})
@@ -74,6 +81,7 @@ def test_numbers_for_padded_text_are_an_error(through_sql):
     ("model", "message"),
     [
         (lambda: fitted({"c": list("uvw")}, table="sketch"), "'c' to SQL: it is in a sketch"),
+        (lambda: fitted({"c": "uvw", "d": "uvw"}, parents={"c": "d"}), "in a hierarchy"),
         (lambda: fitted({"c" * 60: list("uvw")}), "is too long"),
         (lambda: fitted({"c": ["a\0", "v", "w"]}), "cannot hold"),
         (lambda: fitted({"c": ["2024-03-01T10:00:00Z", "v", "w"]}), "'c' to SQL: databases spell"),

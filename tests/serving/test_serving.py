@@ -44,6 +44,8 @@ def orders():
     "params",
     [
         {"crosses": 2, "garbage_bin_threshold": 3, "strip": True},
+        {"parents": {"a": "b"}, "prior_coefficient": "auto", "garbage_bin_threshold": 3},
+        {"parents": {"a": "b"}, "table": "sketch", "sketch_bits": 4},
         {"columns": [], "crosses": [("b", "a")]},
         {"crosses": 2, "table": "sketch", "sketch_bits": 4, "garbage_bin_threshold": 3},
     ],
@@ -57,6 +59,12 @@ def test_counts(served, seed, numeric, params):
     assert_allclose(found.transform(new), expected, rtol=1e-14)
     assert_array_equal(found.transform_one({c: new[c][3] for c in new}), found.transform(new)[3])
     assert_array_equal(found.get_feature_names_out(), model.get_feature_names_out())
+
+
+def test_bins(served, orders):
+    model = cw.CountFeaturizer(["shop"], crosses=[("shop", "amount")], bins={"amount": 5})
+    new = orders.assign(amount=orders.amount.where(orders.index % 9 > 0).astype("float32"))
+    assert_array_equal(served(model.fit(orders, orders.fraud)).transform(new), model.transform(new))
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ def vectors(frame, name="features"):
     ("label", "params"),
     [
         ("y", {}),
+        ("y", {"columns": ["a", "b", "id"], "bins": {"id": 4}, "parents": {"a": "b"}}),
         ("amount", {"columns": ["a", "b"], "crosses": 2}),
         ("y", {"columns": ["a"], "crosses": [("a", "int")], "table": "sketch", "sketch_bits": 4}),
     ],
@@ -81,6 +82,19 @@ def test_a_count_featurizer_is_that_of_one_machine(frame, rows, tmp_path, label,
     found = countwise.spark.fit(CountFeaturizer(**params), frame, label=label, weight="w")
     expected = CountFeaturizer(**params).fit(rows.drop([label, "w"]), rows[label], rows["w"])
     assert saved(found, tmp_path) == saved(expected, tmp_path)
+
+
+def test_crosses_and_bins_are_chosen_from_a_sample(spark, monkeypatch):
+    a, b, noise = np.random.default_rng(0).integers(0, [[4], [4], [999]], (3, 2000))
+    rows = pa.table({"a": a, "b": b, "amount": noise / 8, "y": (a + b) % 2})
+    frame, auto = spark.createDataFrame(rows), CountFeaturizer.auto()
+    model, described = countwise.spark.fit_transform(auto, frame, "y")
+    expected = CountFeaturizer.auto().fit(rows.drop("y"), rows["y"])
+    assert (model.crosses_, model.bins_) == (expected.crosses_, expected.bins_)
+    assert described.where("(a_x_b_Class000_LogOdds < 0) != (y = 1)").count() == 0
+    monkeypatch.setattr("countwise.categorical.planning.SAMPLE_ROWS", 600)
+    one, other = (countwise.spark.fit(auto, frame.repartition(n), "y") for n in (1, 3))
+    assert one.bins_ == other.bins_ != model.bins_ and one.crosses_[0] == ("a", "b")
 
 
 @pytest.mark.parametrize(

@@ -18,12 +18,13 @@ from countwise.categorical.derive.one_row import Server
 from countwise.categorical.derive.summary import summarize
 from countwise.categorical.exchange.counts_file import Imported, read_counts, write_counts
 from countwise.categorical.finishing import finished_counts
-from countwise.categorical.parameters import NEED_NO_RECOUNT, RULES, SPLITS
+from countwise.categorical.parameters import AUTO, NEED_NO_RECOUNT, RULES, SPLITS
 from countwise.categorical.plan import CountPlan
+from countwise.categorical.planning import Planner
 from countwise.categorical.training import InBatches, InMemory, describe_in_order
 from countwise.categorical.watch import CountWatch
 from countwise.columns.labels import Labelling, Target
-from countwise.columns.sources import Inputs, Keying, as_frame, source_name
+from countwise.columns.sources import source_name
 from countwise.core.arrays import Array
 from countwise.core.atomic import PathLike
 from countwise.core.listing import Listing
@@ -35,7 +36,7 @@ from countwise.definitions.log_odds import layout
 from countwise.estimator import Estimator, public
 from countwise.finished import Finished
 from countwise.kernels.threads import thread_count
-from countwise.protocol import Batch, Describer, Hold, Reads, Survey, require_same
+from countwise.protocol import Batch, Describer, Hold, Reads, Survey
 
 
 @public("countwise")
@@ -49,8 +50,14 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
     ----------
     columns : name, or list of names or positions, optional
         The columns to count; all by default. The rest are ignored.
-    crosses : list of tuples of columns, or int, optional
-        Combinations to count as well. 2 means every pair of `columns`, 3 every triple too.
+    crosses : list of tuples of columns, int or "auto", optional
+        Combinations to count as well. 2 means every pair of `columns`, 3 every triple too, and
+        "auto" those that a search at the first fit finds useful.
+    bins : dict or "auto", optional
+        For columns of numbers: how many bins of equal size, or their edges. "auto" bins the
+        columns that hold measurements. The edges stay as the first fit set them.
+    parents : dict, optional
+        `{"zip": "state"}` smooths each ZIP code towards its state's rate, in place of the prior.
     classes : list, optional
         Every class, where a batch may lack some. Other labels are then refused.
     target_type : "auto", "classes" or "numeric"
@@ -58,8 +65,8 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         classes. About other whole numbers it asks.
     prior : "empirical", "uniform", or shares as a dict or in the order of `classes_`
         What a value is assumed to be like before its own rows are seen.
-    prior_coefficient : float
-        How many rows the prior is worth.
+    prior_coefficient : float or "auto"
+        How many rows the prior is worth. "auto" estimates that for each column and cross.
     garbage_bin_threshold : float
         Values whose total is less than this are pooled, and unseen values join them.
     noise_scale : float
@@ -78,7 +85,7 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         The folds of `fit_transform`. Given `times`, which "ordered" insists on, a row sees earlier
         rows only. With None it sees its own label.
     random_state : int, RandomState or None
-        The seed of folds and noise.
+        The seed of folds, noise, and the sample that crosses and bins are chosen from.
     n_jobs : int or None
         The number of threads; -1 is all cores. Results do not depend on it.
 
@@ -99,11 +106,13 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         self,
         columns: Sequence[str | int] | None = None,
         *,
-        crosses: Sequence[Sequence[str | int]] | int | None = None,
+        crosses: Sequence[Sequence[str | int]] | int | str | None = None,
+        bins: Mapping[Any, int | Sequence[float]] | str | None = None,
+        parents: Mapping[Any, str | int] | None = None,
         classes: Sequence[Any] | None = None,
         target_type: str = "auto",
         prior: str | Sequence[float] | Mapping[Any, float] = "empirical",
-        prior_coefficient: float = 1.0,
+        prior_coefficient: float | str = 1.0,
         garbage_bin_threshold: float = 0,
         noise_scale: float = 0.0,
         features: Sequence[str] = ("counts", "log_odds", "backoff"),
@@ -118,6 +127,11 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         self._store(locals())
 
     @classmethod
+    def auto(cls, columns: Sequence[str | int] | None = None, **params: Any) -> Self:
+        """A featurizer for gradient boosting, which chooses its crosses, bins and smoothing."""
+        return cls(columns, **AUTO | params)
+
+    @classmethod
     def studio(cls, columns: Sequence[str | int] | None = None, **params: Any) -> Self:
         """A featurizer with Azure ML Studio's defaults: threshold 10 and coefficient 42."""
         return cls(columns, **{"garbage_bin_threshold": 10, "prior_coefficient": 42.0, **params})
@@ -125,9 +139,9 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None
     ) -> Self:
-        """Count the rows. `groups` and `times` matter to `fit_transform` alone."""
+        """Count the rows. Only a search for crosses or bins uses `groups`; `times` are ignored."""
         batch = self._batch(X, y, sample_weight)
-        plan = self._first_plan(batch)
+        plan = self._first_plan(batch, groups)
         rows, target = plan.read(batch)
         _require_rows(target)
         table = plan.new_table(target.classes, 1)
@@ -144,7 +158,7 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         Rows with the same `groups` value share a fold. With `times`, a row sees earlier rows only.
         """
         batch = self._batch(X, y, sample_weight)
-        plan = replace(self._first_plan(batch), seed=self._seed())
+        plan = replace(self._first_plan(batch, groups), seed=self._seed())
         training = InMemory(plan, self.recipe, *plan.read(batch))
         _require_rows(training.target)
         table, features = training.as_asked(self.cv, batch, groups, times)
@@ -234,7 +248,7 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """The names of the output columns."""
-        inputs, sources, _ = self.table_.keying
+        inputs, sources, *_ = self.table_.keying
         names, features = inputs.renamed(input_features), layout(self.features, self._classes())
         stems = [source_name(tuple(names[column] for column in source)) for source in sources]
         return np.array([f"{stem}_{f.ending}" for stem in stems for f in features], object)
@@ -245,6 +259,24 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         if classes is None:
             raise AttributeError("A numeric target has no classes_.")
         return np.array(classes, object if len(set(map(type, classes))) > 1 else None)
+
+    @property
+    def crosses_(self) -> list[tuple[Any, ...]]:
+        """The crosses that are counted, as `crosses` takes them. A search lists the best first."""
+        keying = self.table_.keying
+        return [tuple(map(keying.inputs.label_of, cross)) for cross in keying.crosses]
+
+    @property
+    def bins_(self) -> dict[Any, list[float]]:
+        """The edges of each binned column, as `bins` takes them."""
+        keying = self.table_.keying
+        return {keying.inputs.label_of(name): list(edges) for name, edges in keying.bins.items()}
+
+    @property
+    def prior_coefficients_(self) -> dict[str, float]:
+        """The coefficient with which each column and cross describes new rows."""
+        views = self.count_describer().views
+        return {source_name(source): float(view.coefficients[0]) for source, view in views.items()}
 
     @property
     def n_features_in_(self) -> int:
@@ -267,13 +299,11 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
             self.prior_coefficient,
             self.garbage_bin_threshold,
             self.noise_scale,
+            self.parents,
         )
 
     def plan(self, survey: Survey, *, training: bool = False) -> CountPlan:
-        plan = self._plan_for(Inputs(tuple(survey.columns), named=True), survey.labels_are_typed)
-        is_open = self.classes is None and self.target_type != "numeric"
-        if is_open and (labels := survey.labels()) is not None:
-            plan = replace(plan, labelling=plan.labelling.settled(labels))
+        plan = self._planner().for_survey(survey)
         if not training:
             return plan
         if isinstance(self.cv, str):
@@ -286,15 +316,8 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         return replace(plan, seed=self._seed(), n_folds=int(self.cv or 1))
 
     def update_plan(self, survey: Survey | None = None) -> CountPlan:
-        table, classes = self.table_, self._classes()
-        plan = self._plan_for(table.keying.inputs, survey is None or survey.labels_are_typed)
-        if classes is None or self.target_type == "numeric":
-            labelling = Labelling("numeric")
-        else:
-            labelling = plan.labelling._replace(known=classes)
-        wanted = replace(plan, labelling=labelling).empty().settings
-        require_same("use these parameters with the existing counts", wanted, table.settings)
-        return replace(plan, keying=table.keying, labelling=labelling, counted=table)
+        table, is_typed = self.table_, survey is None or survey.labels_are_typed
+        return self._planner().for_update(table, self._classes(), is_typed)
 
     def describer(self, training: Any = None) -> Describer:
         table = self.table_
@@ -342,15 +365,12 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
     def _batch(self, X: Any, y: Any = None, weights: Any = None) -> Batch:
         return Batch(X, y, weights, thread_count(self.n_jobs))
 
-    def _first_plan(self, batch: Batch) -> CountPlan:
-        plan = self._plan_for(Inputs.of(as_frame(batch.X)), typed=True)
-        return replace(plan, takes_all_columns=self.columns is None)
+    def _first_plan(self, batch: Batch, groups: Any = None) -> CountPlan:
+        return self._planner().in_memory(batch, groups)
 
-    def _plan_for(self, inputs: Inputs, typed: bool) -> CountPlan:
+    def _planner(self) -> Planner:
         self._validate()
-        keying = Keying(inputs, tuple(inputs.sources(self.columns, self.crosses)), bool(self.strip))
-        sketch = (int(self.sketch_depth), int(self.sketch_bits)) if self.table == "sketch" else None
-        return CountPlan(keying, Labelling.of(self.target_type, self.classes, typed), sketch)
+        return Planner(self._seed, **{name: getattr(self, name) for name in Planner._fields[1:]})
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):

@@ -22,7 +22,8 @@ def finished_counts(describer: CountDescriber, names: Sequence[str]) -> Categori
     ]
     shapes = {name: sorted(values.shapes()) for name, values in table.values.items()}
     members = {name: _members(name, sources) for name in shapes if (name,) not in table.counts}
-    return Categories(*table.keying.inputs, table.keying.strip, sources, shapes, members)
+    keying = table.keying
+    return Categories(*keying.inputs, keying.strip, sources, shapes, members, bins=keying.bins)
 
 
 def _source(describer: CountDescriber, source: Source, names: list[str]) -> KeyedFeatures:
@@ -31,19 +32,20 @@ def _source(describer: CountDescriber, source: Source, names: list[str]) -> Keye
     cells = counts.cells_in_order()
     keys, stats = counts.index.names(cells), np.zeros((len(cells) + 1, table.totals.shape[1]))
     stats[:-1] = counts.stats[cells, 0]  # the last row is that of an unseen value
-    if table.sketch is None:
+    ancestors = describer.ancestors.get(source)
+    is_parent = any(source in elders for elders in describer.ancestors.values())
+    if table.sketch is None and not (ancestors or is_parent):
         rows = describer.apply(stats, np.zeros(len(stats), np.int32), NO_NOISE, views)
         return KeyedFeatures(source, names, Lookup(keys, rows[:-1]), rows[-1])
     smoothing = Smoothing(
         list(dict.fromkeys(f.kind for f in layout(describer.recipe.features, table.classes))),
         views.priors[0].tolist(),
         views.pools[0].tolist(),
-        describer.formula.coefficient,
+        float(views.coefficients[0]),
         describer.formula.threshold,
     )
-    return KeyedFeatures(
-        source, names, Lookup(keys, stats[:-1]), stats[-1], smoothing, table.sketch
-    )
+    lookup, parent = Lookup(keys, stats[:-1]), ancestors[-1][0] if ancestors else None
+    return KeyedFeatures(source, names, lookup, stats[-1], smoothing, table.sketch, parent)
 
 
 def _members(name: str, sources: list[KeyedFeatures]) -> Spans:

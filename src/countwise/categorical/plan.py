@@ -54,7 +54,7 @@ class CountPlan(Plan):
             )
         target = self.labelling.read(batch.y, batch.weights, rows.size)
         if counted is None:
-            refuse_label_as_feature(rows, self.keying.columns, batch.y, self.takes_all_columns)
+            refuse_label_as_feature(rows, self.keying, batch.y, self.takes_all_columns)
         elif target.classes is None and counted.classes is not None:
             raise ValueError(
                 Message(

@@ -17,6 +17,7 @@ _FLAGS = {  # the others are named as their parameters
     "classes": "--class",
     "crosses": "--cross",
     "half_lives": "--half-life",
+    "parents": "--parent",
     "values": "--value",
     "windows": "--window",
 }

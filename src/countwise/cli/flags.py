@@ -94,8 +94,11 @@ class TextFlags:
 class CountFlags:
     heading = "Counting categories (a change needs a recount)"
 
+    auto: bool | None = flag("Choose crosses, bins and smoothing from the data.", "--auto")
     cross: list[str] | None = flag("Also count these columns together. Repeatable.", metavar="A,B")
     all_pairs: bool | None = flag("Cross every pair of categorical columns.", "--all-pairs")
+    bins: list[str] | None = flag("Count numbers in N equal bins. Repeatable.", metavar="COLUMN=N")
+    edges: list[str] | None = flag("Or in bins with these edges.", metavar="COLUMN=A,B")
     classes: list[str] | None = flag("Declare a class. Repeatable.", "--class", metavar="LABEL")
     target_type: Literal["classes", "numeric"] | None = flag(
         "What a label of numbers means.", metavar="classes|numeric"
@@ -118,7 +121,12 @@ class FormulaFlags:
     prior: str | None = flag(
         "empirical (the default), uniform, or shares such as 0.9,0.1.", metavar="PRIOR"
     )
-    prior_coefficient: float | None = flag("The prior's worth in rows. Default: 1.", metavar="ROWS")
+    prior_coefficient: str | None = flag(
+        "The prior's worth in rows, or auto. Default: 1.", metavar="ROWS"
+    )
+    parents: list[str] | None = flag(
+        "Smooth a column towards another, as zip=state. Repeatable.", "--parent", metavar="A=B"
+    )
     garbage_bin_threshold: float | None = flag(
         "Pool values with fewer rows. Default: 0.", metavar="ROWS"
     )

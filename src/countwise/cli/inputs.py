@@ -11,6 +11,7 @@ from countwise import passes
 from countwise.cli.console import progress, say
 from countwise.cli.flags import ReadFlags, given
 from countwise.columns.codes import ids_of
+from countwise.columns.sampling import joined, sample_of
 from countwise.columns.times import read_times
 from countwise.files.options import ReadOptions
 from countwise.files.read.data_files import DataFiles, Role
@@ -93,6 +94,12 @@ class FileRows:
             last = ticks[-1]
         return True
 
+    def sample(self, reads: Reads, n: int, seed: int) -> Batch | None:
+        if self._skips_repeats:
+            self._skip_repeats(self.fingerprints(reads))
+        batches = (chunk.batch for chunk in self.chunks(reads, "Sampling"))
+        return sample_of(batches, list(reads.columns), n, seed)
+
     def count(self, plan: Plan) -> Table:
         """The table of the files that are new, which remembers them."""
         fingerprints = self.fingerprints(plan.reads)
@@ -114,7 +121,7 @@ class FileRows:
         with progress(activity, self.files.rows_hint) as advance:
             batches = self._arrays(wanted, reads.classes)
             if reads.at_once and (held := list(batches)):
-                batches = iter([list(map(_joined, zip(*held, strict=True)))])
+                batches = iter([list(map(joined, zip(*held, strict=True)))])
             for arrays in batches:
                 columns = dict(zip(wanted, arrays, strict=True))
                 batch = self._batch(reads, columns, len(arrays[0]))
@@ -189,10 +196,3 @@ class ForgottenRows(FileRows):
 
     def fingerprints(self, reads: Reads) -> dict[Any, str]:
         return {path: forgotten(name) for path, name in super().fingerprints(reads).items()}
-
-
-def _joined(arrays: Sequence[pa.Array]) -> Any:
-    """One column from its batches, which files of different formats may have typed differently."""
-    if len({array.type for array in arrays}) == 1:
-        return pa.chunked_array(arrays)
-    return np.array([value for array in arrays for value in array.to_pylist()], object)

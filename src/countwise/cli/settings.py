@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from countwise.categorical import CountFeaturizer
+from countwise.cli.column_flags import column_params, parents_of, with_their_columns
 from countwise.cli.console import Misuse, flag_of
 from countwise.cli.flags import Columns, CountFlags, FormulaFlags, HistoryFlags, TextFlags, given
 from countwise.cli.models import check_vectorizer
@@ -28,6 +29,7 @@ def new_model(
     timing: HistoryFlags,
 ) -> TableFeaturizer:
     """Columns are named as the first file spells them."""
+    columns = with_their_columns(files, columns, counts, formula)
     crosses = [[name.strip() for name in next(csv.reader([c]), [])] for c in counts.cross or ()]
     has_counts = bool(columns.categorical or (crosses and not timing.history))
     if not (columns.text or has_counts or timing.history):
@@ -65,7 +67,7 @@ def new_model(
         label=real.get(columns.label or ""),
         weight=real.get(columns.weight or ""),
         vectorizer=_vectorizer(text) if columns.text else None,
-        counter=_counter(counts, formula, real_crosses) if has_counts else None,
+        counter=_counter(files, counts, formula, real_crosses) if has_counts else None,
         history=history,
     )
 
@@ -92,14 +94,20 @@ def _vectorizer(flags: TextFlags) -> Any:
     return vectorizer
 
 
-def _counter(counts: CountFlags, formula: FormulaFlags, crosses: list[Any]) -> CountFeaturizer:
+def _counter(
+    files: DataFiles, counts: CountFlags, formula: FormulaFlags, crosses: list[Any]
+) -> CountFeaturizer:
     params = given(counts)
     if params.pop("cross", None) and counts.all_pairs:
         raise Misuse("Pass --cross or --all-pairs, not both.")
     params["crosses"] = 2 if params.pop("all_pairs", False) else crosses or None
     if counts.table != "sketch":
         _refuse(sorted(params.keys() & {"sketch_depth", "sketch_bits"}), "needs --table sketch")
-    return CountFeaturizer(strip=True, **params, **formula_params(formula))
+    make = CountFeaturizer.auto if params.pop("auto", False) else CountFeaturizer
+    params = {name: value for name, value in params.items() if value is not None}
+    params.pop("edges", None)
+    params |= formula_params(formula) | column_params(files, counts, formula)
+    return make(strip=True, **params)
 
 
 def _history(files: DataFiles, flags: HistoryFlags, shared: dict[str, Any]) -> HistoryFeaturizer:
@@ -131,6 +139,10 @@ def formula_params(flags: FormulaFlags) -> dict[str, Any]:
         studio = CountFeaturizer.studio()
         names = ("garbage_bin_threshold", "prior_coefficient")
         params = {name: getattr(studio, name) for name in names} | params
+    if flags.prior_coefficient not in (None, "auto"):
+        params["prior_coefficient"] = _number("prior_coefficient", params["prior_coefficient"])
+    if flags.parents is not None:
+        params["parents"] = parents_of(flags)
     if flags.features is not None:
         params["features"] = tuple(
             name.strip().replace("-", "_") for name in flags.features.split(",")

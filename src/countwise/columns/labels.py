@@ -40,6 +40,10 @@ class Outcomes(NamedTuple):
     weights: Array
     values: Array  # the numeric target; empty with classes
 
+    def take(self, rows: Array | slice) -> "Outcomes":
+        values = self.values[rows] if len(self.values) else self.values
+        return Outcomes(self.slots[rows], self.weights[rows], values)
+
 
 class Target(NamedTuple):
     classes: list[Any] | None  # sorted; None for a numeric target

@@ -1,7 +1,8 @@
 """The caller's columns: which they are, and their values in encoded form."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import combinations, compress, islice
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -9,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from countwise.columns.bins import binned
 from countwise.columns.codes import Encoded, cross, encode
 from countwise.columns.frames import Frame
 from countwise.columns.spellings import CountedValues
 from countwise.core.messages import Message, Setting
 from countwise.core.names import unknown_column
 from countwise.core.rules import BOOLEAN
+from countwise.definitions.bins import Edges
 from countwise.kernels.strings import Spans
 from countwise.kernels.threads import map_threads
 from countwise.protocol import Role
@@ -56,6 +59,10 @@ class Inputs(NamedTuple):
         if column not in self.names:
             raise ValueError(unknown_column(column, self.names))
         return str(column)
+
+    def label_of(self, name: str) -> str | int:
+        """What a user calls a column, so that `name_of` gives its name."""
+        return name if self.named else int(name) if self.numbered else self.names.index(name)
 
     def lined_up(self, frame: Frame, wanted: Sequence[str]) -> Frame:
         """The frame under the fitted names. Positions count only where labels cannot."""
@@ -158,28 +165,50 @@ def as_frame(X: Any) -> Frame:
     return frame
 
 
+@contextmanager
+def about_column(name: str) -> Iterator[None]:
+    """Have an error say which column it is about."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        error.args = (f"Column {name!r}: {error}",)
+        raise
+
+
 class Keying(NamedTuple):
     """How rows become keys."""
 
     inputs: Inputs
     sources: tuple[Source, ...]
     strip: bool
+    bins: Mapping[str, Edges] = {}
 
     @property
     def columns(self) -> list[str]:
         return columns_of(self.sources)
 
     @property
+    def crosses(self) -> list[Source]:
+        return [source for source in self.sources if len(source) > 1]
+
+    @property
     def settings(self) -> dict[str, Any]:
         return {
             "columns": sorted(source[0] for source in self.sources if len(source) == 1),
-            "crosses": sorted(source for source in self.sources if len(source) > 1),
+            "crosses": sorted(self.crosses),
+            "bins": {name: list(edges) for name, edges in sorted(self.bins.items())},
             "strip": self.strip,
         }
 
     @property
     def roles(self) -> dict[str, Role]:
         return dict.fromkeys(self.columns, "key" if self.strip else "exact key")
+
+    def encode(self, name: str, column: Any) -> Encoded:
+        with about_column(name):
+            if name in self.bins:
+                return binned(column, self.bins[name])
+            return encode(column, self.strip)
 
     def rows(self, X: Any, n_threads: int, counted: Mapping[str, CountedValues] = {}) -> "Rows":
         """Read every value. One that lost its spelling gets that of the value in `counted`."""
@@ -188,11 +217,9 @@ class Keying(NamedTuple):
         columns = {name: frame.column(name) for name in names}
 
         def keys_of(name: str) -> Encoded:
-            try:
-                encoded = encode(columns[name], self.strip)
-            except (ValueError, TypeError) as error:
-                error.args = (f"Column {name!r}: {error}",)
-                raise
+            encoded = self.encode(name, columns[name])
+            if name in self.bins:
+                return encoded
             return counted[name].respelled(columns[name], encoded) if counted else encoded
 
         n_threads = n_threads if frame.n_rows >= _ROWS_WORTH_THREADS else 1

@@ -69,6 +69,13 @@ class Smoothing(NamedTuple):
     def is_numeric(self) -> bool:
         return len(self.prior) == 1
 
+    def for_child(self, stats: Sequence[float]) -> list[float]:
+        """The prior of the children of a value with these statistics."""
+        priors = np.array([self.prior])
+        return list(
+            inherited_priors(np.array([stats]), priors, self.coefficient, self.is_numeric)[0]
+        )
+
     def features(self, stats: Sequence[float]) -> list[float]:
         size, c, rows = len(self.prior), self.coefficient, stats[-1]
         backs_off = not 0 < sum(stats[:size]) >= self.threshold
@@ -88,6 +95,17 @@ class Smoothing(NamedTuple):
             "total": lambda: [rows],
         }
         return [number for kind in self.kinds for number in of_kind[kind]()]
+
+
+def inherited_priors(stats: Array, priors: Array, c: Any, is_numeric: bool) -> Array:
+    """The smoothed rates of parents, which are the priors of their children.
+
+    >>> inherited_priors(np.array([[3.0, 0, 3]]), np.array([[0.5, 0.5]]), 1, False)
+    array([[0.875, 0.125]])
+    """
+    if is_numeric:
+        return smoothed_mean(stats[:, :1], stats[:, 1:2], priors, c)
+    return rates(stats[:, :-1], priors, c).clip(_SMALLEST_SHARE, 1 - _SMALLEST_SHARE)
 
 
 class Feature(NamedTuple):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from countwise.core.atomic import PathLike, replacing
 from countwise.core.rules import one_of
+from countwise.definitions.bins import bin_keys
 from countwise.definitions.keys import RESPELLINGS, SEPARATOR, value_of
 from countwise.definitions.spellings import MISSING_WORDS, NUMBER, TIME
 from countwise.finished import Categories, Finished, KeyedFeatures, counts_alone
@@ -34,7 +35,7 @@ def write_sql(
     dialect: str = "postgresql",
 ) -> None:
     one_of("postgresql", "duckdb").check("dialect", dialect)
-    counts = counts_alone(model, "SQL")
+    counts = counts_alone(model, "SQL", has_bins=True)
     tables = [f"{prefix}_{number}" for number in range(1, len(counts.sources) + 1)]
     _check_times(counts)
     if dialect == "postgresql":
@@ -74,7 +75,7 @@ def _entry(key: bytes, features: list[float]) -> str:
 
 def _query(counts: Categories, tables: Sequence[str], rows: str) -> str:
     keys = {column: f"key_{i}" for i, column in enumerate(counts.shapes, 1)}
-    texts = [f"{_as_text(c, counts.shapes[c])} AS {key}" for c, key in keys.items()]
+    texts = [f"{_key_text(c, counts)} AS {key}" for c, key in keys.items()]
     spelled = [f"{_spelled(f'typed.{key}', counts.strip)} AS {key}" for key in keys.values()]
     features, joins = ["r.*"], []
     for number, (table, source) in enumerate(zip(tables, counts.sources, strict=True), 1):
@@ -99,6 +100,18 @@ def _query(counts: Categories, tables: Sequence[str], rows: str) -> str:
         *joins,
     ]
     return "\n".join(lines) + "\n"
+
+
+def _key_text(column: str, counts: Categories) -> str:
+    if column not in counts.bins:
+        return _as_text(column, counts.shapes[column])
+    # By way of text, a REAL is the number that it prints as.
+    number = f"CAST(CAST(r.{_name(column)} AS TEXT) AS DOUBLE PRECISION)"
+    edges = (f"CAST('{edge!r}' AS DOUBLE PRECISION)" for edge in counts.bins[column])
+    *keys, last, _ = (_text(value_of(key) or "") for key in bin_keys(counts.bins[column]))
+    cases = [f"WHEN {number} IS NULL OR {number} = CAST('NaN' AS DOUBLE PRECISION) THEN NULL"]
+    cases += [f"WHEN {number} < {edge} THEN {key}" for edge, key in zip(edges, keys, strict=True)]
+    return "\n            ".join(["CASE", *cases, f"ELSE {last}\n        END"])
 
 
 def _as_text(column: str, shapes: Sequence[str]) -> str:

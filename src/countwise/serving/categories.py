@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from countwise.core.arrays import Array
+from countwise.definitions.bins import Binner
 from countwise.definitions.hashing import sketch_positions
 from countwise.definitions.keys import SEPARATOR, key_of, stripped_key
 from countwise.definitions.log_odds import Smoothing
@@ -21,6 +22,9 @@ class ServedCategories:
         self._shapes = {name: frozenset(shapes) for name, shapes in entry["shapes"].items()}
         self._holders: dict[str, Any] = {s.columns[0]: s for s in self._sources if s.is_column}
         self._holders |= {name: MappedLookup(file, at) for name, at in entry["members"].items()}
+        self._bins = {name: Binner(name, tuple(e)) for name, e in entry.get("bins", {}).items()}
+        for source, about in zip(self._sources, entry["sources"], strict=True):
+            source.parent = self._holders.get(about.get("parent"))
         self.columns, self.width = list(self._shapes), len(self.names())
         self.inputs, self.is_named = entry["inputs"], entry["named"]
         self._is_numbered = entry["numbered"]
@@ -40,6 +44,8 @@ class ServedCategories:
         return np.frombuffer(found, "<f8").astype(self.dtype, copy=False)
 
     def _key(self, name: str, value: Any) -> bytes:
+        if name in self._bins:
+            return self._bins[name].key_of(value)
         key = stripped_key(key_of(value)) if self._strip else key_of(value)
         if type(value) is str and key[4:5] != b"-":  # text keeps its spelling, unless it is a time
             return key
@@ -57,6 +63,7 @@ class _Source:
         self._row = struct.Struct(f"<{len(entry['unseen'])}d")
         self._unseen = self._row.pack(*entry["unseen"])
         self._smoothing = entry["smoothing"] and Smoothing(*entry["smoothing"])
+        self.parent: _Source | None = None
 
     def features(self, keys: Mapping[str, bytes]) -> bytes:
         key = (
@@ -67,7 +74,18 @@ class _Source:
         row = self.get(key) or self._unseen
         if not self._smoothing:
             return row
-        return struct.pack(f"<{len(self.names)}d", *self._smoothing.features(self._row.unpack(row)))
+        features = self._smoothing_in(keys).features(self._row.unpack(row))
+        return struct.pack(f"<{len(self.names)}d", *features)
+
+    def prior_of_children(self, keys: Mapping[str, bytes]) -> list[float]:
+        row = self.get(keys[self.columns[0]]) or self._unseen
+        return self._smoothing_in(keys).for_child(self._row.unpack(row))
+
+    def _smoothing_in(self, keys: Mapping[str, bytes]) -> Smoothing:
+        smoothing: Smoothing = self._smoothing
+        if self.parent is None:
+            return smoothing
+        return smoothing._replace(prior=self.parent.prior_of_children(keys))
 
     def get(self, key: bytes) -> bytes | None:
         if not self._sketch:

@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame, functions
 from pyspark.sql.types import FractionalType
 
 from countwise.columns.codes import ids_of
+from countwise.columns.sampling import sample_of
 from countwise.core.rules import integer
 from countwise.definitions.classes import MAX_CLASSES
 from countwise.estimator import Estimator
@@ -26,6 +27,7 @@ from countwise.spark.columns import (
 from countwise.spark.shuffle import merged, summed
 
 _FLUSH_BYTES = 2**27  # a task hands on its table at this size, which bounds its memory
+_NO_LABEL = "Categorical columns need a label: name its column with label=."
 
 
 class Roles(NamedTuple):
@@ -95,6 +97,22 @@ class SparkRows:
         self._lacks_labels = bool(is_missing.any())
         return distinct.filter(~is_missing)
 
+    def sample(self, reads: Reads, n: int, seed: int) -> Batch | None:
+        """Rows are drawn by their content, so that partitioning does not matter."""
+        if self._label is None:
+            raise ValueError(_NO_LABEL)
+        roles = Roles(list(reads.columns), None, self._label, self._weight, self._id)
+        rows = plainly_named(self.frame, roles.names)
+        names, n_rows = rows.columns, rows.count()
+        if n_rows > n:
+            rows, row_id = with_row_ids(rows, [], names)
+            ranks = functions.pmod(
+                functions.xxhash64(row_id, functions.lit(seed)), functions.lit(n_rows)
+            )
+            rows = rows.where(ranks < n).select(names)
+        batch = roles.batch(rows.toArrow().rename_columns(roles.names))
+        return sample_of([batch], roles.features, 2 * n, seed)
+
     def roles(self, reads: Reads) -> Roles:
         """Refuses here, and not in every task, a column that the frame lacks."""
         if reads.at_once:
@@ -111,7 +129,7 @@ class SparkRows:
             roles = roles._replace(label=self._label)
         elif reads.target is not None:
             if self._label is None:
-                raise ValueError("Categorical columns need a label: name its column with label=.")
+                raise ValueError(_NO_LABEL)
             if self._lacks_labels:
                 raise ValueError(
                     f"The label {self._label!r} is null or NaN in some rows: filter them out first."

@@ -16,14 +16,23 @@ from countwise.columns.codes import members_of
 from countwise.columns.labels import Labelling, Outcomes, statistics_per_cell
 from countwise.columns.sources import Inputs, Keying, Rows, Source, source_name
 from countwise.columns.spellings import CountedValues, shapes_of
+from countwise.columns.stored_keying import encode_reading, with_reading
 from countwise.core.arrays import Array
 from countwise.core.guard import Step, assign
+from countwise.core.messages import InPython, Message
 from countwise.core.modelfile import MAX_COUNT, State, require, stored
 from countwise.definitions.classes import positions, sorted_classes
 from countwise.kernels.key_table import ABSENT
 from countwise.kernels.strings import Spans
 from countwise.kernels.threads import map_threads
-from countwise.protocol import Change, Part, Section, Table
+from countwise.protocol import Change, Part, Section, Table, require_same
+
+_HOW_TO_AGREE = (
+    " Pieces that choose their own crosses or bins choose differently. Update one model with the "
+    "other rows, or build them all with the settings of the first, which countwise explain lists",
+    InPython(" and crosses_ and bins_ hold"),
+    ".",
+)
 
 
 class CountTable(Table):
@@ -76,6 +85,17 @@ class CountTable(Table):
         rows.for_each(self.keying.sources, work)
         for name, shapes in self.shapes.items():
             shapes |= shapes_of(rows.keys_in_use(name))
+
+    def stage(self, other: Self, change: Change) -> list[Step]:
+        ours, theirs = self.settings, other.settings
+        chosen = {name: ours[name] for name in ("crosses", "bins")}
+        try:
+            require_same(
+                change.action, chosen, theirs if ours["columns"] == theirs["columns"] else ours
+            )
+        except ValueError as error:
+            raise ValueError(Message(str(error), *_HOW_TO_AGREE)) from None
+        return super().stage(other, change)
 
     def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
         if change.action == "forget":
@@ -145,6 +165,10 @@ class CountTable(Table):
             raise ValueError(
                 "A sketch holds no values, only cells that they share: it cannot erase one."
             )
+        if column in self.keying.bins:
+            raise ValueError(
+                f"The column {column!r} is counted in bins, so it has no value to erase."
+            )
         erased = self.values[column].keys_for(values, self.keying.strip)
         kept = dict(self.counts)
         for source, counts in self.counts.items():
@@ -188,6 +212,7 @@ class CountTable(Table):
             "named": named,
             "numbered": numbered,
             "stripped": self.keying.strip,
+            **encode_reading(self.keying),
             "sketch": self.sketch and list(self.sketch),
             "shapes": [sorted(shapes) for shapes in self.shapes.values()],
             "table": {"classes": self.classes, "totals": self.totals, "sources": encoded},
@@ -226,7 +251,7 @@ def _decoded_keying(state: State) -> Keying:
     inputs = Inputs(names, bool(state["named"]), state["numbered"] and True)
     keying = Keying(inputs, sources, bool(state["stripped"]))
     require(set(keying.columns) <= set(names), "it counts an unknown column")
-    return keying
+    return with_reading(keying, state)
 
 
 def _decoded_sketch(size: Any) -> Sketch:

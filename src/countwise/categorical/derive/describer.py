@@ -1,6 +1,7 @@
 """Filling the feature matrix: for new rows, for the rows of a fold, and for rows in time order."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from countwise.categorical.count.count_table import CountTable
 from countwise.categorical.count.counts import LOOK_AHEAD
 from countwise.categorical.derive.evidence import gather_evidence, pools_of, replay
+from countwise.categorical.derive.likeness import eras_of, likenesses, likenesses_before
 from countwise.categorical.derive.log_odds import NO_NOISE, Formula, Views, apply_formula
+from countwise.categorical.derive.parents import inherited, lineages
 from countwise.categorical.read.folds import Timeline
 from countwise.columns.labels import Outcomes
 from countwise.columns.sources import Rows, Source
@@ -16,11 +19,13 @@ from countwise.core.arrays import Array
 from countwise.core.messages import Message, Setting
 from countwise.core.names import listing
 from countwise.definitions.log_odds import FEATURES, layout, priors_of
+from countwise.definitions.smoothing import beyond, coefficients
 from countwise.kernels.hashing import mixed
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel
 
 _ONE_VIEW = np.ones((1, 1), bool)
+_Found = tuple[Source, Array, Array]  # the cells of each key, and the key of each row
 _RUN = 512
 _BLOCK_VALUES = 2**15  # statistics worked on at a time, so that they stay in cache
 
@@ -38,9 +43,10 @@ class Recipe(NamedTuple):
 
     features: Sequence[str]
     prior: Any
-    prior_coefficient: float
+    prior_coefficient: float | str
     garbage_bin_threshold: float
     noise_scale: float
+    parents: Mapping[Any, Any] | None
 
     def formula(self, classes: list[Any] | None) -> Formula:
         if classes is not None and len(classes) < 2:
@@ -54,7 +60,7 @@ class Recipe(NamedTuple):
             )
         kinds = [feature.kind for feature in layout(self.features, classes)]
         starts = (kinds.index(kind) if kind in kinds else -1 for kind in FEATURES)
-        numbers = self.prior_coefficient, self.garbage_bin_threshold, self.noise_scale
+        numbers = self.garbage_bin_threshold, self.noise_scale
         return Formula(len(classes or ()), *map(float, numbers), *starts)  # type: ignore[arg-type]
 
 
@@ -83,17 +89,41 @@ class CountDescriber:
         priors = priors_of(totals, recipe.prior, table.classes)
         all_rows, rows = table.totals[whole, -1].sum(), totals[:, -1]
         scales = np.divide(all_rows, rows, out=np.ones(len(rows)), where=rows > 0)
+        self.is_numeric, self.ancestors = (
+            table.classes is None,
+            lineages(recipe.parents, table.keying),
+        )
+
+        @cache
+        def likeness(source: Source) -> Array:
+            return likenesses(table.counts[source].stats, visible, totals, self.is_numeric)
+
         self.views = {
-            source: Views(priors, self._pools(counts.stats), scales)
-            for source, counts in table.counts.items()
+            source: Views(
+                priors, self._pools(source), scales, self._coefficients(source, likeness, totals)
+            )
+            for source in table.counts
         }
 
-    @property
-    def _has_pool(self) -> bool:
-        return self.formula.threshold > 0 and self.table.sketch is None
+    def _has_pool(self, source: Source) -> bool:
+        """A rare value with a parent backs off to that instead."""
+        is_listed = self.table.sketch is None
+        return self.formula.threshold > 0 and is_listed and source not in self.ancestors
 
-    def _pools(self, stats: Array) -> Array:
-        if self._has_pool:
+    def _coefficients(
+        self, source: Source, likeness: Callable[[Source], Array], totals: Array
+    ) -> Array:
+        """The coefficient of each of the views with these totals."""
+        if not isinstance(self.recipe.prior_coefficient, str):
+            return np.full(len(totals), float(self.recipe.prior_coefficient))
+        own = likeness(source)
+        if source in self.ancestors:
+            own = beyond(own, likeness(self.ancestors[source][-1]))
+        return coefficients(own, totals, self.is_numeric)
+
+    def _pools(self, source: Source) -> Array:
+        stats = self.table.counts[source].stats
+        if self._has_pool(source):
             return pools_of(stats, self._visible, self.formula)
         return np.zeros((len(self._visible), stats.shape[2]))
 
@@ -103,13 +133,13 @@ class CountDescriber:
         alike = not len(training.noise) and (training.own.all() or not training.own.any())
 
         def fill(number: int, source: Source, out: Array) -> None:
-            codes, keys = rows[source]
-            cells = self.table.counts[source].index.find(keys)
-            if alike and 2 * keys.size < rows.size:
+            _, cells, codes = self._found(source, rows)
+            ancestors = [self._found(ancestor, rows) for ancestor in self.ancestors.get(source, ())]
+            if alike and 2 * len(cells) < rows.size and not ancestors:
                 self._fill_by_case(source, cells, codes, training, out)
                 return
             noisy = training._replace(noise=_noise_for(training.noise, number))
-            for block, features in self._blocks(source, cells, codes, noisy):
+            for block, features in self._blocks(source, cells, codes, noisy, ancestors):
                 out[:, block] = features.T
 
         return self._matrix(rows, fill)
@@ -134,12 +164,29 @@ class CountDescriber:
         totals = everything[timeline.order[timeline.bounds[:-1]]]
         priors = priors_of(totals, self.recipe.prior, self.table.classes)
 
+        first_moments, era_of = eras_of(timeline)
+
+        @cache
+        def likeness(source: Source) -> Array:
+            (_, cells, codes), order = self._found(source, rows), timeline.order
+            return likenesses_before(
+                timeline.bounds[first_moments], cells, codes[order], outcomes.take(order),
+                totals[first_moments], self.is_numeric,
+            )  # fmt: skip
+
+        def known(source: Source) -> tuple[Views, Array]:
+            _, cells, codes = self._found(source, rows)
+            strengths = self._coefficients(source, likeness, totals[first_moments])[era_of]
+            views = Views(priors, np.zeros((n_moments, n_stats)), np.ones(n_moments), strengths)
+            pools = views.pools if self._has_pool(source) else no_pools
+            return views, past(cells, codes, len(self.table.counts[source].index), pools)
+
         def fill(number: int, source: Source, out: Array) -> None:
-            (codes, keys), index = rows[source], self.table.counts[source].index
-            views = Views(priors, np.zeros((n_moments, n_stats)), np.ones(n_moments))
-            pools = views.pools if self._has_pool else no_pools
-            evidence = past(index.find(keys), codes, len(index), pools)
-            out[:] = self.apply(evidence, timeline.moment_of, _noise_for(noise, number), views).T
+            (views, evidence), view_of = known(source), timeline.moment_of
+            if source in self.ancestors:
+                ancestors = map(known, self.ancestors[source])
+                views, view_of = inherited(views, view_of, ancestors, self.is_numeric)
+            out[:] = self.apply(evidence, view_of, _noise_for(noise, number), views).T
 
         return self._matrix(rows, fill)
 
@@ -154,6 +201,10 @@ class CountDescriber:
         gather_evidence(stats, cells, codes, view_of, self._visible, self._whole, numeric, evidence)
         return evidence
 
+    def _found(self, source: Source, rows: Rows) -> _Found:
+        codes, keys = rows[source]
+        return source, self.table.counts[source].index.find(keys), codes
+
     def _matrix(self, rows: Rows, fill: Callable[[int, Source, Array], None]) -> Array:
         """The matrix is laid out by column, so that each thread writes memory of its own."""
         sources = self.table.keying.sources
@@ -163,7 +214,12 @@ class CountDescriber:
         return out.reshape(len(sources) * self.width, rows.size).T
 
     def _blocks(
-        self, source: Source, cells: Array, codes: Array, training: Training
+        self,
+        source: Source,
+        cells: Array,
+        codes: Array,
+        training: Training,
+        ancestors: Sequence[_Found] = (),
     ) -> Iterator[tuple[slice, Array]]:
         """The features of these rows, a few at a time."""
         size = _BLOCK_VALUES // self.table.totals.shape[1]
@@ -172,7 +228,14 @@ class CountDescriber:
             view_of, own, noise = (field[block] for field in training)
             evidence = self.evidence(source, cells, codes[block], view_of)
             evidence[:, -1] = np.maximum(evidence[:, -1] - own, 0)  # Spark may drop rare values
-            yield block, self.apply(evidence, view_of, noise, self.views[source])
+            views = self.views[source]
+            if ancestors:
+                known = [
+                    (self.views[elder], self.evidence(elder, its_cells, its_codes[block], view_of))
+                    for elder, its_cells, its_codes in ancestors
+                ]
+                views, view_of = inherited(views, view_of, known, self.is_numeric)
+            yield block, self.apply(evidence, view_of, noise, views)
 
     def _fill_by_case(
         self, source: Source, cells: Array, codes: Array, training: Training, out: Array

@@ -19,7 +19,6 @@ NO_NOISE = np.empty(0, np.int64)
 
 class Formula(NamedTuple):
     n_classes: int  # 0 for a numeric target
-    coefficient: float
     threshold: float
     noise_scale: float
     # The first output column of each of FEATURES, or -1 if it is not wanted.
@@ -37,6 +36,7 @@ class Views(NamedTuple):
     priors: Array  # the share of each class, or the mean of a numeric target
     pools: Array  # the statistics of the garbage bin
     scales: Array  # the factor for emitted counts
+    coefficients: Array  # how many rows the prior is worth
 
 
 @step
@@ -66,11 +66,12 @@ def apply_formula(
         if formula.log_counts >= 0:
             for i in range(max(formula.n_classes, 1)):
                 features[formula.log_counts + i] = math.log1p(stats[i] * views.scales[view])
+        coefficient = views.coefficients[view]
         if formula.n_classes:
-            _write_shares(stats, views.priors[view], formula, features)
+            _write_shares(stats, views.priors[view], coefficient, formula, features)
         elif formula.log_odds >= 0:
-            smoothed_sum = stats[1] + formula.coefficient * views.priors[view, 0]
-            features[formula.log_odds] = smoothed_sum / (stats[0] + formula.coefficient)
+            smoothed_sum = stats[1] + coefficient * views.priors[view, 0]
+            features[formula.log_odds] = smoothed_sum / (stats[0] + coefficient)
         if formula.backoff >= 0:
             features[formula.backoff] = backs_off
         if formula.total >= 0:
@@ -104,12 +105,14 @@ def _laplace(word: int) -> float:
 
 
 @step
-def _write_shares(stats: Array, prior: Array, formula: Formula, features: Array) -> None:
+def _write_shares(
+    stats: Array, prior: Array, coefficient: float, formula: Formula, features: Array
+) -> None:
     weight = weight_of(stats, formula.n_classes)
     for i in range(1 if formula.n_classes == 2 else formula.n_classes):
-        of_class = stats[i] + formula.coefficient * prior[i]
-        of_others = (weight - stats[i]) + formula.coefficient * (1 - prior[i])
+        of_class = stats[i] + coefficient * prior[i]
+        of_others = (weight - stats[i]) + coefficient * (1 - prior[i])
         if formula.log_odds >= 0:
             features[formula.log_odds + i] = math.log(of_class / of_others)
         if formula.rate >= 0:
-            features[formula.rate + i] = of_class / (weight + formula.coefficient)
+            features[formula.rate + i] = of_class / (weight + coefficient)

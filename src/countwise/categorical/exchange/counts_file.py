@@ -16,9 +16,10 @@ import pyarrow.parquet
 
 from countwise.categorical.count.count_table import CountTable
 from countwise.categorical.count.index import ExactIndex
-from countwise.categorical.exchange.counts_sheet import numbered, table_from
+from countwise.categorical.exchange.counts_sheet import READING, numbered, table_from
 from countwise.columns.frames import is_text
 from countwise.columns.sources import Inputs, Source
+from countwise.columns.stored_keying import encode_reading
 from countwise.core.atomic import PathLike, replacing
 from countwise.core.modelfile import State, require
 from countwise.core.stored_params import decode_params, encode_params
@@ -44,6 +45,10 @@ def write_counts(path: PathLike, table: CountTable, params: dict[str, Any]) -> N
     counts = pa.concat_tables(
         pa.table(dict(_columns(table, source, width))) for source in table.counts
     )
+    if reading := encode_reading(table.keying):
+        first = pa.array([json.dumps(reading)], pa.large_string())
+        cells = pa.concat_arrays([first, pa.nulls(len(counts), first.type)])
+        counts = counts.append_column(READING, cells[: len(counts)])
     with replacing(path) as file:
         if is_csv:
             pyarrow.csv.write_csv(_map_texts(counts, spreadsheet.as_text), file)
@@ -135,6 +140,8 @@ def _params(about: State, table: CountTable) -> dict[str, Any]:
         "crosses": [source for source in table.counts if len(source) > 1] or None,
         "target_type": "numeric" if table.classes is None else "classes",
     }
+    if table.keying.bins:
+        params["bins"] = table.keying.settings["bins"]
     if table.sketch:
         params |= {
             "table": "sketch",

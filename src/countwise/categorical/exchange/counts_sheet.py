@@ -1,5 +1,6 @@
 """Building a count table from a plain table of counts, whoever made it."""
 
+import json
 from collections.abc import Iterator
 from itertools import count, takewhile
 from typing import Any
@@ -13,13 +14,15 @@ from countwise.categorical.count.index import SKETCH_BITS, SKETCH_DEPTH, Sketch,
 from countwise.columns.codes import cross, encode
 from countwise.columns.frames import is_text
 from countwise.columns.sources import Inputs, Keying, Source, columns_of
+from countwise.columns.stored_keying import with_reading
 from countwise.core.arrays import Array
-from countwise.core.modelfile import MAX_COUNT, require
+from countwise.core.modelfile import MAX_COUNT, State, require
 from countwise.core.names import listing
 from countwise.definitions.classes import positions, sorted_classes, typed_classes
 from countwise.definitions.keys import MISSING, SEPARATOR, value_of
 from countwise.files.spreadsheet import PLAIN_NUMBER
 
+READING = "reading"  # the heading of the one cell that says how columns are read
 _PER_CLASS = "count_"
 
 
@@ -72,7 +75,7 @@ def table_from(counts: pa.Table, known_classes: list[Any] | None) -> CountTable:
     classes, stats = _statistics(sheet, known_classes or [])
     names = tuple(source for source, _ in sources)
     keying = Keying(Inputs(tuple(columns_of(names)), named=True), names, strip=False)
-    table = CountTable(keying, classes, _sketch(sheet))
+    table = CountTable(with_reading(keying, _reading(sheet)), classes, _sketch(sheet))
     for source, rows in sources:
         counted, added = table.counts[source], stats[rows, None]
         if isinstance(counted.index, SketchIndex):
@@ -107,6 +110,15 @@ def _sources(sheet: _Sheet) -> Iterator[tuple[Source, Array]]:
         members = [part[1:].decode() for part in key.split(SEPARATOR)]
         require(members[0], f"row {rows[0] + 1} below the headings names no feature")
         yield tuple(filter(None, members)), rows
+
+
+def _reading(sheet: _Sheet) -> State:
+    cells = sheet[READING].drop_null().unique().to_pylist() if READING in sheet else []
+    require(len(cells) <= 1, "its rows come from tables that read their columns differently")
+    try:
+        return dict(json.loads(cells[0])) if cells else {}
+    except (ValueError, TypeError):
+        raise ValueError(f"its column {READING} is not as it was exported") from None
 
 
 def _sketch(sheet: _Sheet) -> Sketch:

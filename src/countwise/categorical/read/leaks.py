@@ -7,18 +7,19 @@ import numpy as np
 from countwise.columns.codes import Encoded, encode
 from countwise.columns.frames import Frame
 from countwise.columns.labels import one_column
-from countwise.columns.sources import Rows
+from countwise.columns.sources import Keying, Rows
 from countwise.kernels.key_table import KeyTable
 
 _ROWS_THAT_PROVE = 100  # fewer may equal the label by chance, or on purpose in an example
 _GLANCE = 8
 
 
-def refuse_label_as_feature(rows: Rows, columns: list[str], y: Any, any_column: bool) -> None:
+def refuse_label_as_feature(rows: Rows, keying: Keying, y: Any, any_column: bool) -> None:
     """A column is the label if it has the label's name, and its values settle the label's.
 
     With `any_column` equal values are enough, since the user has not chosen the columns.
     """
+    columns = keying.columns
     frame = Frame.of_table(y) if hasattr(y, "name") or hasattr(y, "columns") else None
     suspects = [name for name in columns if frame and [name] == list(map(str, frame.names))]
     by_values = any_column and rows.size >= _ROWS_THAT_PROVE
@@ -31,7 +32,9 @@ def refuse_label_as_feature(rows: Rows, columns: list[str], y: Any, any_column: 
         return
     for name in columns if by_values else suspects:
         column = rows[name,]
-        if name in suspects:
+        if name in keying.bins:
+            is_label = _equal_in_bins(column, keying, name, labels)
+        elif name in suspects:
             is_label = _settles(column, encode(labels))
         else:
             is_label = _first_keys(column) == glance and _equal(column, encode(labels))
@@ -45,6 +48,14 @@ def refuse_label_as_feature(rows: Rows, columns: list[str], y: Any, any_column: 
 def _first_keys(column: Encoded) -> list[bytes]:
     data, starts, ends = column.keys
     return [data[starts[code] : ends[code]].tobytes() for code in column.codes[:_GLANCE]]
+
+
+def _equal_in_bins(column: Encoded, keying: Keying, name: str, labels: Any) -> bool:
+    try:
+        glance = _first_keys(keying.encode(name, labels[:_GLANCE]))
+        return _first_keys(column) == glance and _equal(column, keying.encode(name, labels))
+    except ValueError:  # the labels are no numbers
+        return False
 
 
 def _settles(column: Encoded, labels: Encoded) -> bool:

@@ -8,12 +8,15 @@ import numpy as np
 from countwise.categorical import CountFeaturizer
 from countwise.categorical.derive.summary import obstacle_to_ranking, ranked_columns
 from countwise.cli.assignments import column_and_value
+from countwise.cli.column_flags import as_flags
 from countwise.cli.console import counted
 from countwise.cli.models import check_vectorizer, contents
 from countwise.cli.views import history
+from countwise.columns.sources import Keying, Source
 from countwise.core.arrays import Array
 from countwise.core.listing import Listing, printable, show
-from countwise.definitions.log_odds import FEATURES, class_name, layout, log_odds, priors_of, rates
+from countwise.definitions.keys import value_of
+from countwise.definitions.log_odds import FEATURES, class_name, layout
 from countwise.table import TableFeaturizer
 from countwise.text import HashingVectorizer
 
@@ -42,12 +45,14 @@ def of_model(table: TableFeaturizer) -> Iterator[str]:
 
 
 def _settings(counter: CountFeaturizer) -> Iterator[str]:
-    """What `modify` can change, as its flags."""
+    """What `modify` can change, and then how columns are crossed and read, as flags."""
     yield f"--features {','.join(counter.features)}"
     prior = counter.prior
     yield printable(f"--prior {','.join(map(str, prior)) if isinstance(prior, list) else prior}")
     for name in ("prior_coefficient", "garbage_bin_threshold", "noise_scale"):
-        yield f"--{name.replace('_', '-')} {getattr(counter, name):g}"
+        value = getattr(counter, name)
+        yield f"--{name.replace('_', '-')} {value if isinstance(value, str) else f'{value:g}'}"
+    yield from map(printable, as_flags(counter))
 
 
 def of_values(table: TableFeaturizer, assignments: list[str]) -> Iterator[str]:
@@ -93,27 +98,40 @@ def _of_categories(counter: CountFeaturizer, row: dict[str, str]) -> Iterator[st
     for source, numbers in zip(table.counts, features.reshape(-1, len(kinds)), strict=True):
         if row.keys() >= set(source):
             of_kind = {kind: numbers[kinds == kind] for kind in FEATURES}
-            heading = ", ".join(f"{printable(name)} = {show(values[name])}" for name in source)
-            yield f"{heading}\n{_standing(counter, of_kind)}\n{_by_class(counter, of_kind)!r}"
+            heading = ", ".join(_assignment(table.keying, name, values[name]) for name in source)
+            standing = _standing(counter, source, of_kind)
+            yield f"{heading}\n{standing}\n{_by_class(counter, of_kind)!r}"
 
 
-def _standing(counter: CountFeaturizer, of_kind: dict[str, Array]) -> str:
+def _assignment(keying: Keying, name: str, value: str | None) -> str:
+    said = f"{printable(name)} = {show(value)}"
+    if name not in keying.bins:
+        return said
+    codes, keys = keying.encode(name, [value])
+    return f"{said} in the bin {value_of(keys.to_bytes()[codes[0]]) or 'of missing numbers'}"
+
+
+def _standing(counter: CountFeaturizer, source: Source, of_kind: dict[str, Array]) -> str:
     rows, sketched = of_kind["total"].item(), counter.table_.sketch is not None
     seen = f"Seen in {'at most ' * sketched}{counted(rows, 'row')}" if rows else "Never seen"
+    ancestors = counter.count_describer().ancestors.get(source)
+    parent = ancestors and f"the rate of its {printable(ancestors[-1][0])}"
     if not of_kind["backoff"].item():
-        return f"{seen}."
+        return f"{seen}, and smoothed towards {parent}." if parent else f"{seen}."
     if rows:
         seen += f", with a count below the threshold of {counter.garbage_bin_threshold:g}"
     pooled = of_kind["counts"].any()
-    return f"{seen}, so it gets {'the counts of the garbage bin' if pooled else 'the prior'}."
+    source_of_rates = "the counts of the garbage bin" if pooled else parent or "the prior"
+    return f"{seen}, so it gets {source_of_rates}."
 
 
 def _by_class(counter: CountFeaturizer, of_kind: dict[str, Array]) -> Listing:
     classes, counts = counter.table_.classes, of_kind["counts"]
     if classes is None:
         return Listing(["count", "smoothed mean"], [(counts.item(), of_kind["log_odds"].item())])
-    prior = priors_of(counter.table_.totals, counter.prior, classes)[0]
-    shares = (formula(counts, prior, counter.prior_coefficient) for formula in (rates, log_odds))
-    numbers = np.stack([counts, *shares], axis=1).tolist()
+    rates, log_odds = of_kind["rate"], of_kind["log_odds"]
+    if len(classes) == 2:  # the features hold the first class only
+        rates, log_odds = np.append(rates, 1 - rates), np.append(log_odds, 0.0 - log_odds)
+    numbers = np.stack([counts, rates, log_odds], axis=1).tolist()
     lines = [(class_name(i), *numbers[i], show(label)) for i, label in enumerate(classes)]
     return Listing(["class", "count", "rate", "log-odds", "label"], lines)

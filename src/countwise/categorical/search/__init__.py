@@ -1,0 +1,1 @@
+"""Settings chosen from a sample of the rows, before they are counted."""

@@ -1,0 +1,75 @@
+"""A random sample of rows that come in batches. It does not depend on where the batches end."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from countwise.columns.frames import Frame, as_arrow, as_objects
+from countwise.columns.labels import one_column, read_weights
+from countwise.core.arrays import Array
+from countwise.kernels.hashing import mixed
+from countwise.protocol import Batch
+
+_SALT = -3  # keeps a row's place in the sample independent of its fold
+
+
+def sample_of(batches: Iterable[Batch], names: Sequence[str], n: int, seed: int) -> Batch | None:
+    """The n rows whose positions have the lowest hashes, or None if there are no rows."""
+    held: list[tuple[Array, list[Any]]] = []
+    n_rows, highest = 0, np.iinfo(np.int64).max
+    for batch in batches:
+        size, columns = _columns(batch, names)
+        ranks = mixed(mixed(np.arange(n_rows, n_rows + size), _SALT), seed)
+        rows, n_rows = np.flatnonzero(ranks <= highest), n_rows + size
+        held.append(_lowest(ranks, columns, rows, n))
+        if sum(len(ranks) for ranks, _ in held) > 2 * n:
+            held = [_merged(held, n)]
+            highest = held[0][0].max()
+    if not n_rows:
+        return None
+    *X, y, weights, groups = _merged(held, n)[1]
+    return Batch(dict(zip(names, X, strict=True)), y, weights, fold_ids=groups)
+
+
+def joined(pieces: Sequence[Any]) -> Any:
+    """One column from its batches, which files of different formats may have typed differently."""
+    if len(pieces) == 1 or pieces[0] is None:
+        return pieces[0]
+    arrays = [array for array in map(as_arrow, pieces) if array is not None]
+    if len(arrays) == len(pieces) and len({array.type for array in arrays}) == 1:
+        return pa.chunked_array([c for array in arrays for c in array.chunks], arrays[0].type)
+    lists = (piece.to_pylist() if hasattr(piece, "to_pylist") else piece for piece in pieces)
+    return np.fromiter((value for values in lists for value in values), object)
+
+
+def taken(column: Any, rows: Array) -> Any:
+    """Some rows of any column, in ascending order."""
+    if column is None or len(rows) == len(column):
+        return column
+    if isinstance(column, np.ndarray):
+        return column[rows]
+    if (array := as_arrow(column)) is not None:
+        return array.take(rows)
+    return np.fromiter(map(as_objects(column).__getitem__, rows.tolist()), object)
+
+
+def _columns(batch: Batch, names: Sequence[str]) -> tuple[int, list[Any]]:
+    frame = Frame.of(batch.X)
+    assert frame is not None
+    size = frame.n_rows
+    y = None if batch.y is None else one_column(batch.y, "y", size)
+    return size, [*map(frame.column, names), y, read_weights(batch.weights, size), batch.fold_ids]
+
+
+def _lowest(ranks: Array, columns: list[Any], rows: Array, n: int) -> tuple[Array, list[Any]]:
+    if len(rows) > n:
+        rows = np.sort(rows[np.argpartition(ranks[rows], n)[:n]])
+    return ranks[rows], [taken(column, rows) for column in columns]
+
+
+def _merged(held: list[tuple[Array, list[Any]]], n: int) -> tuple[Array, list[Any]]:
+    ranks = np.concatenate([ranks for ranks, _ in held])
+    columns = [joined(pieces) for pieces in zip(*(columns for _, columns in held), strict=True)]
+    return _lowest(ranks, columns, np.arange(len(ranks)), n)

@@ -1,0 +1,23 @@
+"""How columns are read, beyond their keys, as model files and exported counts hold it."""
+
+import math
+from itertools import pairwise
+
+from countwise.columns.sources import Keying
+from countwise.core.modelfile import State, require
+
+
+def encode_reading(keying: Keying) -> State:
+    """JSON values. It is empty if every column is counted as it is."""
+    state = {"bins": {name: list(edges) for name, edges in keying.bins.items()}}
+    return {name: entry for name, entry in state.items() if entry}
+
+
+def with_reading(keying: Keying, state: State) -> Keying:
+    """`keying`, with what `state` says about its columns."""
+    bins, columns = dict(state.get("bins", {})), keying.columns
+    bins = {name: tuple(map(float, bins[name])) for name in columns if name in bins}
+    for edges in bins.values():
+        ends = pairwise((-math.inf, *edges, math.inf))
+        require(all(low < high for low, high in ends), "the edges of its bins are in disorder")
+    return keying._replace(bins=bins)
