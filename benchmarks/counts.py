@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Contender, measure, print_machine, print_table
-from benchmarks.tables import add_table_arguments, read_table, skewed_table
+from benchmarks.harness import RUNS, Contender, measure, print_machine, print_table
+from benchmarks.tables import OF_CLICKS, add_table_arguments, read_table, skewed_table
 
 FOLDS = 5
 
@@ -73,9 +73,18 @@ def check_agreement(X, y):
     print(f"The outputs agree on {len(y):,} rows.")
 
 
-def compare(title, X, y, contenders):
-    sample = X[:2000], y[:2000]
-    print_table(title, measure(contenders, (X, y), sample))
+def compare(title, X, y, contenders, runs):
+    sample = X[:30_000], y[:30_000]
+    print_table(f"{title}, {len(y):,} rows", measure(contenders, (X, y), sample, runs))
+
+
+def other_types(X):
+    """The same table in each type of column."""
+    ids = X.apply(lambda column: column.factorize()[0] * 7919 % 100_000_007)
+    yield "integers", ids
+    yield "floats", ids / 8 + 0.01
+    yield "categoricals", X.astype("category")
+    yield "Python strings", X.astype(object)
 
 
 def main():
@@ -84,39 +93,32 @@ def main():
     )
     add_table_arguments(parser)
     parser.add_argument("--rows", type=int, default=2_000_000, help="of generated data")
-    parser.add_argument(
-        "--all", action="store_true", help="also small work, scaling and hard cases"
-    )
+    parser.add_argument("--runs", type=int, default=RUNS, help="of each contender")
+    parser.add_argument("--rivals", action="store_true", help="also one thread, and Polars")
+    parser.add_argument("--all", action="store_true", help="also other types, few rows and ids")
     arguments = parser.parse_args()
-    X, y = read_table(arguments) if arguments.file else skewed_table(arguments.rows)
+    X, y = read_table(arguments) if arguments.file else skewed_table(arguments.rows, 0, OF_CLICKS)
     print_machine(["countwise", "scikit-learn", "pandas", "polars"])
-    check_agreement(X[:200_000], y[:200_000])
-    peer = Contender("TargetEncoder", target_encoder)
-    ours = Contender("countwise", count_featurizer)
-    contenders = [
-        peer,
-        ours,
-        Contender("countwise, 1 thread", partial(count_featurizer, n_jobs=1), 1),
-        Contender("countwise, log-odds only", partial(count_featurizer, features=["log_odds"])),
-        Contender("Polars join", polars_join),
-        Contender("Polars join, 1 thread", polars_join, 1),
-    ]
-    distinct = f"{X.nunique().min():,} to {X.nunique().max():,} distinct values"
-    compare(f"fit_transform, {len(y):,} rows x {X.shape[1]}, {distinct}", X, y, contenders)
+    check_agreement(X[:100_000], y[:100_000])
+    pair = [Contender("TargetEncoder", target_encoder), Contender("countwise", count_featurizer)]
+    others = [Contender("countwise, float32", partial(count_featurizer, dtype=np.float32))]
+    if arguments.rivals:
+        others += [
+            Contender("countwise, 1 thread", partial(count_featurizer, n_jobs=1), 1),
+            Contender("Polars join", polars_join),
+            Contender("Polars join, 1 thread", polars_join, 1),
+        ]
+    distinct = X.nunique()
+    title = f"{X.shape[1]} columns of {distinct.min():,} to {distinct.max():,} distinct strings"
+    compare(title, X, y, pair + others, arguments.runs)
     if not arguments.all:
         return
-    for rows in (100, 10_000, len(y) // 10):
-        compare(f"{rows:,} rows", X[:rows], y[:rows], [peer, ours])
     part, labels = X[: len(y) // 4], y[: len(y) // 4]
     ids = pd.DataFrame({"id": np.random.default_rng(0).permutation(len(labels)).astype(str)})
-    hard_cases = {
-        "Python strings": part.astype(object),
-        "integers": part.apply(lambda column: column.factorize()[0]),
-        "floats": part.apply(lambda column: column.factorize()[0] / 8),
-        "a unique id": ids,
-    }
-    for name, table in hard_cases.items():
-        compare(f"{name}, {len(labels):,} rows", table, labels, [peer, ours])
+    for name, table in [*other_types(part), ("a unique id", ids)]:
+        compare(name, table, labels, pair, arguments.runs)
+    few = X[:100].astype(object).astype("string")  # a slice would pickle with all its buffers
+    compare("strings", few, y[:100], pair, arguments.runs)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import pyarrow as pa
 from countwise import CountFeaturizer, passes
 from countwise.protocol import Batch
 
-COUNTS = (1_100_000, 1_500_000, 2_000_000)  # tables grow by doubling, so the cost varies
+COUNTS = (1_100_000, 1_500_000, 2_000_000)  # tables grow in leaps, so the cost varies
 
 
 def bytes_per_key(count, cv):

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 
 CARDINALITIES = [30, 100, 1_000, 5_000, 20_000, 100_000, 300_000, 1_000_000]
+OF_CLICKS = [7, 300, 8_000, 100_000, 1_000_000, 5_000_000]
 
 
-def skewed_table(n_rows, seed=0):
-    """Eight columns of strings with Zipf's frequencies, and a label that they hint at."""
+def skewed_table(n_rows, seed=0, cardinalities=CARDINALITIES):
+    """Columns of strings with Zipf's frequencies, and a label that they hint at."""
     rng = np.random.default_rng(seed)
     columns, score = {}, np.full(n_rows, -2.0)
-    for i, size in enumerate(CARDINALITIES):
+    for i, size in enumerate(cardinalities):
         shares = 1 / np.arange(1, size + 1)
         drawn = rng.choice(size, n_rows, p=shares / shares.sum())
         values = pd.array(

@@ -331,6 +331,7 @@ class Describer(NamedTuple):
     gives_csr: bool = True  # or else a NumPy array
     holds_labels: bool = False  # so a row that was counted would see its own
     relay: Relay | None = None  # for training rows that do not come in the order they need
+    dtype: Any = "float64"  # of a NumPy array
 
 
 class Watch(Protocol):

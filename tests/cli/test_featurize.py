@@ -180,3 +180,14 @@ def test_the_saved_model_is_the_built_one(run, orders, counts_in):
 def test_a_class_with_one_row_gives_finite_features(features, orders, write):
     write("orders.csv", orders | {"kind": [*orders["kind"][:-1], "rare"]})
     assert np.isfinite(features(f"featurize orders.csv {COUNTS} --label kind")).all()
+
+
+def test_float32_is_written_and_can_be_changed(run, orders):
+    run(f"featurize orders.csv {BOTH} --dtype float32 -o narrow.npz --save model.cw")
+    run(f"featurize orders.csv {BOTH} -o wide.npz")
+    narrow, wide = np.load("narrow.npz")["data"], np.load("wide.npz")["data"]
+    assert narrow.dtype == np.float32
+    assert_allclose(narrow, wide, rtol=1e-6)
+    run("modify model.cw --dtype float64")
+    run("transform model.cw orders.csv --allow-counted -o again.npz")
+    assert np.load("again.npz")["data"].dtype == np.float64

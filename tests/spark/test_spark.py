@@ -290,3 +290,11 @@ def test_the_example_job_runs_under_spark_submit(tmp_path):
     assert done.returncode == 0, done.stderr[-3000:]
     n_features = len(countwise.load(tmp_path / "model.cw").get_feature_names_out())
     assert f"Trained on {n_features} features." in done.stdout
+
+
+def test_float32_features(frame, rows):
+    model = CountFeaturizer(["a"], dtype=np.float32).fit(rows, rows["y"])
+    some, expected = frame.select("id", "a"), model.transform(rows)
+    table = countwise.spark.transform(model, some).toArrow().sort_by("id").drop(["id", "a"])
+    np.testing.assert_array_equal(np.column_stack(table.columns), expected, strict=True)
+    assert_allclose(vectors(countwise.spark.transform(model, some, output="features")), expected)

@@ -83,7 +83,11 @@ def test_hashing(seed):
     options = draw(seed, ANALYSIS | HASHING | FLOATS)
     documents = random_corpus(seed, surrogates=False)  # scikit-learn cannot hash those
     expected = theirs.HashingVectorizer(**options).transform(documents)
-    assert_close(ours.HashingVectorizer(**options).transform(documents), expected)
+    vectorizer = ours.HashingVectorizer(**options)
+    assert_close(vectorizer.transform(documents), expected)
+    short = [document.encode("ascii", "ignore").decode()[:400] for document in documents[:4]]
+    for document, row in zip(short, vectorizer.transform(short), strict=True):
+        assert_same_bits(vectorizer.transform([document]), row)
 
 
 @pytest.mark.parametrize("seed", range(3000, 3030))

@@ -8,6 +8,7 @@ from operator import is_
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from typing_extensions import Self
@@ -74,6 +75,8 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
     features : list of "counts", "log_odds", "backoff", "total", "rate", "log_counts"
         The output for each column, always in this order. With a numeric target, "log_odds" and
         "rate" both mean the smoothed mean.
+    dtype : np.float64 or np.float32
+        The type of the features. float32 halves their memory; counts are kept in full either way.
     table : "exact" or "sketch"
         A count-min sketch has at most `sketch_depth * 2**sketch_bits` cells for each column. It
         may overcount and cannot list its values.
@@ -116,6 +119,7 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         garbage_bin_threshold: float = 0,
         noise_scale: float = 0.0,
         features: Sequence[str] = ("counts", "log_odds", "backoff"),
+        dtype: DTypeLike = np.float64,
         table: str = "exact",
         sketch_depth: int = 4,
         sketch_bits: int = 20,
@@ -300,6 +304,7 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
             self.garbage_bin_threshold,
             self.noise_scale,
             self.parents,
+            self.dtype,
         )
 
     def plan(self, survey: Survey, *, training: bool = False) -> CountPlan:
@@ -332,7 +337,9 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
                 describe = partial(describe_in_order, training, self.recipe)
             else:
                 describe = InBatches(training, self.recipe).describe
-        return Describer(reads, describe, n_dense=width, gives_csr=False, holds_labels=True)
+        return Describer(
+            reads, describe, n_dense=width, gives_csr=False, holds_labels=True, dtype=self.dtype
+        )
 
     def finished(self) -> Finished:
         table = self.table_

@@ -22,8 +22,10 @@ def finished_counts(describer: CountDescriber, names: Sequence[str]) -> Categori
     ]
     shapes = {name: sorted(values.shapes()) for name, values in table.values.items()}
     members = {name: _members(name, sources) for name in shapes if (name,) not in table.counts}
-    keying = table.keying
-    return Categories(*keying.inputs, keying.strip, sources, shapes, members, bins=keying.bins)
+    keying, dtype = table.keying, np.dtype(describer.recipe.dtype).name
+    return Categories(
+        *keying.inputs, keying.strip, sources, shapes, members, dtype=dtype, bins=keying.bins
+    )
 
 
 def _source(describer: CountDescriber, source: Source, names: list[str]) -> KeyedFeatures:

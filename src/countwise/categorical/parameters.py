@@ -61,6 +61,14 @@ _BINS = _dict_of(
 )
 _PARENTS = _dict_of("their parent columns", lambda value: isinstance(value, str | Integral))
 
+
+def _is_float_type(value: Any) -> bool:
+    try:
+        return np.dtype(value) in (np.float32, np.float64)
+    except TypeError:
+        return False
+
+
 RULES = {
     "columns": _LIST | rules.instance("a name", str) | rules.NONE,
     "crosses": _LIST | rules.integer(2) | _AUTO | rules.NONE,
@@ -73,6 +81,7 @@ RULES = {
     "garbage_bin_threshold": rules.number(0),
     "noise_scale": rules.number(0, 1e100)._replace(wording="a number of at least 0"),
     "features": _FEATURES,
+    "dtype": Rule("np.float64 or np.float32", _is_float_type),
     "table": rules.one_of("exact", "sketch"),
     "sketch_depth": SKETCH_DEPTH,
     "sketch_bits": SKETCH_BITS,
@@ -98,6 +107,7 @@ NEED_NO_RECOUNT = (
     "garbage_bin_threshold",
     "noise_scale",
     "features",
+    "dtype",
     "cv",
     "random_state",
     "n_jobs",

@@ -133,6 +133,9 @@ class FormulaFlags:
     noise_scale: float | None = flag(
         "Laplace noise on the counts of training rows. Default: 0.", metavar="SCALE"
     )
+    dtype: Literal["float64", "float32"] | None = flag(
+        "The type of the features. Default: float64.", metavar="float64|float32"
+    )
     studio: bool | None = flag("Azure ML Studio's threshold 10 and coefficient 42.", "--studio")
 
 

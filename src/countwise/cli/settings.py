@@ -4,6 +4,8 @@ import csv
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from countwise.categorical import CountFeaturizer
 from countwise.cli.column_flags import column_params, parents_of, with_their_columns
 from countwise.cli.console import Misuse, flag_of
@@ -45,7 +47,7 @@ def new_model(
     if not columns.text:
         _refuse(given(text), "needs a --text column")
     if not has_counts:
-        allowed = _ALSO_OF_HISTORY if timing.history else ()
+        allowed = _ALSO_OF_HISTORY if timing.history else ("dtype",)
         unused = [name for name in (*given(counts), *given(formula)) if name not in allowed]
         _refuse(unused, "needs a --categorical column")
     names = [*(columns.text or ()), *(columns.categorical or ()), *(n for c in crosses for n in c)]
@@ -66,7 +68,7 @@ def new_model(
         numeric=[real[name] for name in columns.numeric or ()],
         label=real.get(columns.label or ""),
         weight=real.get(columns.weight or ""),
-        vectorizer=_vectorizer(text) if columns.text else None,
+        vectorizer=_vectorizer(text, formula.dtype) if columns.text else None,
         counter=_counter(files, counts, formula, real_crosses) if has_counts else None,
         history=history,
     )
@@ -77,8 +79,10 @@ def _refuse(names: Iterable[str], reason: str) -> None:
         raise Misuse(f"{flag_of(name)} {reason}.")
 
 
-def _vectorizer(flags: TextFlags) -> Any:
+def _vectorizer(flags: TextFlags, dtype: str | None) -> Any:
     params = given(flags)
+    if dtype is not None:
+        params["dtype"] = np.dtype(dtype).type
     kind = params.pop("vectorizer", "tfidf")
     if params.pop("keep_case", False):
         params["lowercase"] = False

@@ -1,5 +1,6 @@
 """NumPy helpers for code that hands its buffers to kernels."""
 
+from bisect import bisect
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
-_LARGE = 2**22  # bytes
+_LARGE = (2**22, 2**24, 2**26)  # from these sizes on, an array grows by 1/2, 1/4 and 1/8
 
 
 def frozen(array: Array) -> Array:
@@ -28,7 +29,7 @@ def with_room(array: Array, rows: int) -> Array:
     """
     if len(array) >= rows:
         return array
-    spare = len(array) if array.nbytes < _LARGE else len(array) // 2
+    spare = len(array) >> bisect(_LARGE, array.nbytes)
     grown = np.zeros((max(rows, len(array) + spare), *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown

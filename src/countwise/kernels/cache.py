@@ -45,6 +45,16 @@ class KernelCache(FunctionCache):
                     path.unlink()
 
 
+def cache_folder() -> Path:
+    """Where compiled kernels are kept."""
+    try:
+        return Path(KernelCache(cache_folder).cache_path).parent
+    except RuntimeError:
+        raise OSError(
+            "No folder for compiled code is writable. Set NUMBA_CACHE_DIR to one that is."
+        ) from None
+
+
 @cache
 def _digest_of_sources() -> str:
     digest = hashlib.sha256()

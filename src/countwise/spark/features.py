@@ -8,7 +8,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import DataFrame
-from pyspark.sql.types import DoubleType, StructField, StructType
+from pyspark.sql.types import DoubleType, FloatType, StructField, StructType
 
 from countwise.protocol import Describer
 from countwise.spark.columns import as_type, plainly_named
@@ -54,7 +54,8 @@ def with_features(
                 yield from pa.table({f"c{i}": c for i, c in enumerate(columns)}).to_batches()
 
     size = {"ml_attr": {"num_attrs": describer.n_sparse + describer.n_dense}}  # for Spark ML
-    kind, metadata = (VectorUDT(), size) if as_vector else (DoubleType(), {})
+    number = FloatType() if np.dtype(describer.dtype) == np.float32 else DoubleType()
+    kind, metadata = (VectorUDT(), size) if as_vector else (number, {})
     fields = [StructField(f"c{len(kept) + i}", kind, True, metadata) for i in range(len(added))]
     schema = StructType([*plain.schema.fields[: len(kept)], *fields])
     originals = [*frame.schema.fields[: len(kept)], *fields]
@@ -66,12 +67,12 @@ def _vectors(matrix: Any) -> pa.StructArray:
     """The rows of a matrix as Spark ML stores vectors."""
     n_rows, width = matrix.shape
     if sp.issparse(matrix):
-        offsets, values = matrix.indptr.astype(np.int32), matrix.data.astype(np.float64)
+        offsets, values = matrix.indptr.astype(np.int32), matrix.data
         indices = pa.ListArray.from_arrays(offsets, matrix.indices.astype(np.int32), _INDICES)
         kind, size = _SPARSE, pa.array(np.full(n_rows, width, np.int32))
     else:
         offsets, values = np.arange(n_rows + 1, dtype=np.int32) * width, matrix.ravel()
         kind, size, indices = _DENSE, pa.nulls(n_rows, pa.int32()), pa.nulls(n_rows, _INDICES)
     kinds = pa.array(np.full(n_rows, kind, np.int8))
-    lists = pa.ListArray.from_arrays(offsets, values, _VALUES)
+    lists = pa.ListArray.from_arrays(offsets, values.astype(np.float64, copy=False), _VALUES)
     return pa.StructArray.from_arrays([kinds, size, indices, lists], fields=_VECTOR_FIELDS)

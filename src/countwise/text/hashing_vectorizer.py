@@ -15,11 +15,12 @@ from countwise.definitions.tokenizer import DEFAULT_PATTERN
 from countwise.estimator import public
 from countwise.finished import Finished
 from countwise.protocol import Batch, Describer, NoCounts, NothingToCount, Survey
-from countwise.text.count.hasher import Hasher, pack_features
+from countwise.text.count.hasher import Hasher, hashed_counts, pack_features
 from countwise.text.derive.idf import NORM
-from countwise.text.derive.matrix import MAX_INT32, Weighting, assemble
+from countwise.text.derive.matrix import MAX_INT32, Weighting, assemble, single_row
 from countwise.text.finishing import finished_terms
 from countwise.text.plan import DOCUMENTS
+from countwise.text.read.documents import is_one_short_text
 from countwise.text.read.parameters import analysis_of, overrides, warn_of_cut_words
 from countwise.text.vectorizer import Vectorizer
 from countwise.text.watch import TermWatch
@@ -124,12 +125,17 @@ class HashingVectorizer(  # type: ignore[call-arg]
         self._validate()
         if overrides(self, "_get_hasher"):
             return sklearn_text.HashingVectorizer.transform(self, batch.X)
+        weighting, dtype = self._weighting_and_dtype()
+        hashing = int(self.n_features), bool(self.alternate_sign)
+        is_plain = self.analyzer == "word" and self.input == "content"
+        # Setting up the kernels would take longer. Other text than ASCII may call for a warning.
+        if is_plain and is_one_short_text(batch.X) and batch.X[0].isascii():
+            counts = hashed_counts(self.build_analyzer()(batch.X[0]), *hashing)
+            return single_row(counts, self.n_features, dtype, self.binary, weighting)
         analysis = analysis_of(self, batch.n_threads)
         analysis.pack = pack_features
-        hasher = partial(Hasher, int(self.n_features), bool(self.alternate_sign))
-        blocks = analysis.rows(hasher, batch.X)
+        blocks = analysis.rows(partial(Hasher, *hashing), batch.X)
         warn_of_cut_words(analysis)
-        weighting, dtype = self._weighting_and_dtype()
         return assemble(blocks, self.n_features, dtype, self.binary, weighting, batch.n_threads)
 
     def _weighting_and_dtype(self) -> tuple[Weighting | None, np.dtype[Any]]:

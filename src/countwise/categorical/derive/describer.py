@@ -5,10 +5,17 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from countwise.categorical.count.count_table import CountTable
 from countwise.categorical.count.counts import LOOK_AHEAD
-from countwise.categorical.derive.evidence import gather_evidence, pools_of, replay
+from countwise.categorical.derive.evidence import (
+    factors_of,
+    gather_evidence,
+    gather_own_cells,
+    pools_of,
+    replay,
+)
 from countwise.categorical.derive.likeness import eras_of, likenesses, likenesses_before
 from countwise.categorical.derive.log_odds import NO_NOISE, Formula, Views, apply_formula
 from countwise.categorical.derive.parents import inherited, lineages
@@ -47,6 +54,7 @@ class Recipe(NamedTuple):
     garbage_bin_threshold: float
     noise_scale: float
     parents: Mapping[Any, Any] | None
+    dtype: DTypeLike = np.float64  # of the output; all arithmetic is in float64
 
     def formula(self, classes: list[Any] | None) -> Formula:
         if classes is not None and len(classes) < 2:
@@ -80,6 +88,7 @@ class CountDescriber:
         self.table, self.recipe, self.formula = table, recipe, recipe.formula(table.classes)
         self.width = len(layout(recipe.features, table.classes))
         self._visible, self._whole = visible, whole
+        self._factors = factors_of(visible, whole)
         totals = np.stack([table.totals[layers].sum(axis=0) for layers in visible])
         if len(visible) > 1 and not totals[:, -1].all():
             raise ValueError(
@@ -198,7 +207,12 @@ class CountDescriber:
     def evidence(self, source: Source, cells: Array, codes: Array, view_of: Array) -> Array:
         stats, numeric = self.table.counts[source].stats, self.table.classes is None
         evidence = np.empty((len(codes), stats.shape[2]))
-        gather_evidence(stats, cells, codes, view_of, self._visible, self._whole, numeric, evidence)
+        if cells.shape[1] == 1:
+            gather_own_cells(stats, cells, codes, view_of, self._factors, evidence)
+        else:
+            gather_evidence(
+                stats, cells, codes, view_of, self._visible, self._whole, numeric, evidence
+            )
         return evidence
 
     def _found(self, source: Source, rows: Rows) -> _Found:
@@ -209,7 +223,7 @@ class CountDescriber:
         """The matrix is laid out by column, so that each thread writes memory of its own."""
         sources = self.table.keying.sources
         numbers = {source: i for i, source in enumerate(sources)}
-        out = np.empty((len(sources), self.width, rows.size))
+        out = np.empty((len(sources), self.width, rows.size), self.recipe.dtype)
         rows.for_each(sources, lambda source: fill(numbers[source], source, out[numbers[source]]))
         return out.reshape(len(sources) * self.width, rows.size).T
 
@@ -245,7 +259,7 @@ class CountDescriber:
         case_of, keys, views = np.empty((3, len(codes)), np.int32)
         n_cases = _find_cases(codes, training.view_of, known, case_of, keys, views)
         cases = Training(views[:n_cases], training.own[:n_cases], NO_NOISE)
-        features = np.empty((n_cases, self.width))
+        features = np.empty((n_cases, self.width), out.dtype)
         for block, of_block in self._blocks(source, cells, keys[:n_cases], cases):
             features[block] = of_block
         _copy_features(features, case_of, out)

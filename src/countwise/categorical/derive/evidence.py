@@ -45,6 +45,7 @@ def _estimate(
 def _prefetch_cell(stats: Array, cell: int) -> None:
     size = stats.shape[1] * stats.shape[2]
     prefetch(stats, cell * size)
+    prefetch(stats, cell * size + size // 2)
     prefetch(stats, cell * size + size - 1)
 
 
@@ -67,6 +68,30 @@ def gather_evidence(
         if i + LOOK_AHEAD < len(codes):
             _prefetch_cell(stats, cells[at(codes[i + LOOK_AHEAD]), 0])
         _estimate(stats, cells[at(codes[i])], visible[at(view_of[i])], whole, numeric, out[i])
+
+
+def factors_of(visible: Array, whole: Array) -> Array:
+    """For each view, two rows of 1 or 0 by layer: for what labels tell, and for the rows."""
+    factors = np.empty((len(visible), 2, len(whole)))
+    factors[:, 0], factors[:, 1] = visible, whole
+    return factors
+
+
+@kernel
+def gather_own_cells(
+    stats: Array, cells: Array, codes: Array, view_of: Array, factors: Array, out: Array
+) -> None:
+    """`gather_evidence` where each key has one cell, so that nothing is left to estimate."""
+    _, n_layers, n_stats = stats.shape
+    for i in range(len(codes)):
+        if i + LOOK_AHEAD < len(codes):
+            _prefetch_cell(stats, cells[at(codes[at(i + LOOK_AHEAD)]), 0])
+        cell, view = cells[at(codes[i]), 0], at(view_of[i])
+        for statistic in range(n_stats):
+            total, kind = 0.0, at(statistic == n_stats - 1)
+            for layer in range(n_layers if cell >= 0 else 0):
+                total += stats[at(cell), layer, statistic] * factors[view, kind, layer]
+            out[i, statistic] = total
 
 
 def pools_of(stats: Array, visible: Array, formula: Formula) -> Array:

@@ -46,7 +46,8 @@ class Server:
             elif (cell := index.table.find_one(key)) != ABSENT:
                 evidence[i] = stats[cell]
         views = self._inherited(evidence) if self._parents else self._views
-        return self.describer.apply(evidence, self._view_of, NO_NOISE, views).ravel()
+        features = self.describer.apply(evidence, self._view_of, NO_NOISE, views)
+        return features.ravel().astype(self.describer.recipe.dtype, copy=False)
 
     def _inherited(self, evidence: Array) -> Views:
         priors, coefficients = self._views.priors.copy(), self._views.coefficients

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from countwise.cli.commands import (
     build,
     check,
+    compile_,
     explain,
     export,
     featurize,
@@ -31,4 +32,5 @@ COMMANDS: list[Callable[..., None]] = [
     modify.modify,
     export.export,
     import_.import_,
+    compile_.compile_,
 ]

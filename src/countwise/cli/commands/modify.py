@@ -29,6 +29,9 @@ def modify(model: Model, *, output: OtherModel = None, formula: FormulaFlags) ->
         counter = counter_of(saved, "modify").modify(**params)
         if isinstance(saved, TableFeaturizer):
             saved.counter_, saved.counter = counter, clone(counter)
+            if "dtype" in params:  # the output is as wide as its widest part
+                for vectorizer in filter(None, [saved.vectorizer, *saved.vectorizers_.values()]):
+                    vectorizer.set_params(dtype=params["dtype"])
         else:
             saved = counter
         save(saved, as_table(saved), output or model)

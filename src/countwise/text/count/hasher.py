@@ -1,5 +1,6 @@
 """Counting without a table: a term's column is its MurmurHash3, as in scikit-learn."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,18 @@ class Hasher(Worker):
         rows = self.store.reserve(len(bounds) - 1, len(codes))
         arrange(Rows(bounds, codes, signs), rows, self._n_features, self.scratch)
         return rows
+
+
+def hashed_counts(terms: Iterable[Any], n_features: int, alternate_sign: bool) -> dict[int, int]:
+    """The row of a few terms, by column."""
+    spans = pack_features(list(terms))
+    hashes = np.empty(spans.size, np.int32)
+    _hash_terms(spans, hashes)
+    counts: dict[int, int] = {}
+    for hashed in hashes.tolist():
+        column, sign = abs(hashed) % n_features, -1 if alternate_sign and hashed < 0 else 1
+        counts[column] = counts.get(column, 0) + sign
+    return counts
 
 
 def pack_features(terms: list[Any]) -> Spans:

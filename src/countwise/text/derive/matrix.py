@@ -1,7 +1,6 @@
 """Weighting rows, and joining blocks of rows into one CSR matrix."""
 
 import math
-from copy import copy
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -53,7 +52,9 @@ def _empty_row(cls: Any, n_columns: int) -> Any:
 
 def _csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Any:
     if len(indptr) == 2:  # SciPy's constructor takes as long as all else that one short row needs
-        matrix = copy(_empty_row(csr_class(), n_columns))
+        empty = _empty_row(csr_class(), n_columns)
+        matrix = object.__new__(type(empty))
+        vars(matrix).update(vars(empty))
     else:
         matrix = csr_class()((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
     matrix.data, matrix.indices, matrix.indptr = data, indices, indptr  # SciPy may change a width
@@ -103,7 +104,8 @@ def single_row(
     """The matrix that `assemble` would give for one row of counts by column."""
     columns = sorted(counts)
     values = [1] * len(columns) if binary else [counts[column] for column in columns]
-    _check_fits(0, max(values, default=0), np.dtype(dtype))
+    if values:
+        _check_fits(min(values), max(values), np.dtype(dtype))
     data, indices = np.array(values, dtype), np.array(columns, np.int32)
     if weighting is not None:
         weighting.apply(np.array([0, len(data)], np.int64), indices, data)

@@ -1,0 +1,89 @@
+"""Work on made-up rows that reaches every kernel, so that all get compiled and cached.
+
+Some kernels run only on large tables or on several threads, so the rows are not few.
+"""
+
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from countwise import CountFeaturizer, HistoryFeaturizer
+from countwise.text import (
+    BM25Transformer,
+    CountVectorizer,
+    HashingVectorizer,
+    TfidfTransformer,
+    TfidfVectorizer,
+)
+
+_ROWS = np.arange(40_000)
+
+
+def _text() -> None:
+    documents = [f"The word w{row} and cre\u0300me {row % 7}" for row in _ROWS.tolist()]
+    choices: list[dict[str, Any]] = [
+        {"stop_words": "english"},
+        {"ngram_range": (1, 2), "min_df": 2},
+        {"ngram_range": (1, 2), "dtype": np.float32},
+        {"token_pattern": r"\S+"},
+        {"analyzer": "char"},
+        {"analyzer": "char_wb"},
+    ]
+    for params in choices:
+        vectorizer = TfidfVectorizer(whole_words=True, n_jobs=2, **params)
+        vectorizer.fit_transform(documents)
+        vectorizer.get_feature_names_out()
+        vectorizer = pickle.loads(pickle.dumps(vectorizer.partial_fit(documents[:9])))
+        vectorizer.transform(pa.array(documents[:9]))
+        vectorizer.transform(documents[:1])
+    for n_features in (2**10, 2**31 - 1):
+        HashingVectorizer(n_features=n_features).transform(["red fox", "red hen"])
+    HashingVectorizer().transform(["red fox"])
+    counts = CountVectorizer().fit_transform(["red fox", "red hen"])
+    for transformer in (TfidfTransformer(), BM25Transformer()):
+        transformer.fit_transform(counts)
+
+
+def _categories() -> None:
+    X, y = {"id": _ROWS, "shop": [f"s{row % 9}" for row in _ROWS.tolist()]}, _ROWS // 3 % 2
+    choices: list[dict[str, Any]] = [
+        {"crosses": 2, "garbage_bin_threshold": 2, "noise_scale": 1},
+        {"dtype": np.float32},
+        {"table": "sketch", "sketch_bits": 8},
+        {},
+    ]
+    for params in choices:
+        featurizer = CountFeaturizer(**params)
+        featurizer.fit_transform(X, y, times=_ROWS)
+        featurizer.fit_transform(X, y)
+        featurizer = pickle.loads(pickle.dumps(featurizer.partial_fit(X, y)))
+        featurizer.transform(X)
+        featurizer.transform_one({"id": 1, "shop": "s1"})
+    featurizer.summary()
+    for section in featurizer.table_.sections():  # as Spark's shuffle does
+        section.add(section.get())
+
+
+def _history() -> None:
+    rows = _ROWS[:100]
+    X, y = {"card": rows % 3, "at": rows, "amount": rows % 7}, rows % 2
+    history = HistoryFeaturizer(
+        "card", time="at", windows=[5], values=["amount"], half_lives=[5], keep=50
+    )
+    history.fit_transform(X, y)
+    for moment in range(100, 110):
+        event = {"card": 1, "at": moment, "amount": 2}
+        history.transform_one(event)
+        history.partial_fit_one(event, 1)
+    history.explain(event | {"at": 110})
+    pickle.loads(pickle.dumps(history.partial_fit(X | {"at": rows + 110}, y)))
+
+
+SCENES: dict[str, Callable[[], None]] = {
+    "text": _text,
+    "categories": _categories,
+    "history": _history,
+}

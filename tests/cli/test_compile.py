@@ -1,0 +1,26 @@
+"""`countwise compile` leaves no kernel for a later run to compile."""
+
+import subprocess
+import sys
+
+UNREACHED = """
+import pkgutil, sys
+from importlib import import_module
+from numba.core.dispatcher import Dispatcher
+import countwise
+from countwise.cli import app
+
+app(["compile"], standalone_mode=False)
+for module in pkgutil.walk_packages(countwise.__path__, "countwise."):
+    path = module.module_finder.find_spec(module.name).origin
+    if "\\n@kernel" in open(path, encoding="utf-8").read():
+        for name, value in vars(import_module(module.name)).items():
+            if isinstance(value, Dispatcher) and not value.signatures:
+                print(value.py_func.__module__, name)
+"""
+
+
+def test_it_reaches_every_kernel():
+    done = subprocess.run([sys.executable, "-c", UNREACHED], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == "", "Add work for these kernels to cli/rehearsal.py."
