@@ -4,7 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer, TfidfVectorizer
+from countwise import (
+    CountFeaturizer,
+    HashingVectorizer,
+    HistoryFeaturizer,
+    TableFeaturizer,
+    TfidfVectorizer,
+)
 
 
 def rows(seed, n=4000):
@@ -80,3 +86,9 @@ def test_bare_vectorizers():
     assert (found["missing"], found["unseen"], found["waiting"]) == (0.5, 0.25, 1)
     assert next(iter(vectorizer.compact().check(documents)))["unseen"] == 0.5
     assert next(iter(HashingVectorizer().check(documents)))["missing"] == 0.5
+
+
+def test_a_history_tells_its_new_keys():
+    history = HistoryFeaturizer("card", time="at", windows=[1]).fit({"card": ["ab"], "at": [1]})
+    (found,) = history.check({"card": ["ab", "AB", "c", None]})
+    assert (found["missing"], found["unseen"], found["examples"]) == (0.25, 0.5, [("AB", "ab")])

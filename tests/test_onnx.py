@@ -1,6 +1,8 @@
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
+from conftest import ROOT
 from numpy.testing import assert_allclose
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import StringTensorType
@@ -55,3 +57,52 @@ def test_what_onnx_cannot_match_is_said():
         converted(pipeline)
     with pytest.raises(NotImplementedError, match="strip_accents"):
         converted(make_pipeline(cw.CountVectorizer(strip_accents="ascii")).fit(OLD))
+
+
+def run(model, sample, inputs):
+    session = onnxruntime.InferenceSession(to_onnx(model, sample).SerializeToString())
+    return session.run(None, inputs)
+
+
+def test_a_pipeline_of_counts_predicts_the_same():
+    orders = pd.read_csv(ROOT / "examples" / "orders.csv", dtype={"zip": str})
+    X = pd.DataFrame(
+        {"shop": orders.shop, "zip": orders.zip.where(orders.index % 9 > 0)}, dtype=object
+    )
+    X = X.assign(
+        n=orders.index % 7,
+        x=(orders.index % 5 / 10).where(orders.index % 4 > 0),
+        ok=X.index % 3 > 0,
+    )
+    counter = cw.CountFeaturizer(
+        crosses=[("shop", "n"), ("x", "zip", "ok")], features=["rate", "backoff"]
+    )
+    pipeline = make_pipeline(counter, LogisticRegression()).fit(X[:1000], orders.fraud[:1000])
+    inputs = {name: X[[name]].to_numpy() for name in X}
+    assert_allclose(run(counter, X[:2], inputs)[0], counter.transform(X), rtol=1e-6)
+    labels, chances = run(pipeline, X[:2], inputs)
+    assert labels.tolist() == pipeline.predict(X).tolist()
+    assert_allclose([row[1] for row in chances], pipeline.predict_proba(X)[:, 1], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "new", [np.array([[501, 7], [9, 8]]), np.array([["00501", "7.0"], ["501", "8"]], object)]
+)
+def test_one_tensor_holds_all_columns(new):
+    counter = cw.CountFeaturizer(crosses=2).fit([["00501", 7], ["00501", 8], ["x", 7]], [0, 1, 1])
+    assert_allclose(run(counter, new, {"X": new})[0], counter.transform(new), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("params", "values", "sample", "message"),
+    [
+        ({"table": "sketch"}, ["a", "b"], ["a"], "'0_0' to ONNX: it is in a sketch"),
+        ({"strip": True}, ["a", "b"], ["a"], "strip=True"),
+        ({}, ["07", "007"], [7], "several counted values"),
+        ({}, [2**24, 5], [5.0], "as an integer"),
+    ],
+)
+def test_counts_that_onnx_cannot_express(params, values, sample, message):
+    counter = cw.CountFeaturizer(**params).fit([[value] for value in values], [0, 1])
+    with pytest.raises(ValueError, match=message):
+        to_onnx(counter, np.array([sample]))

@@ -354,7 +354,7 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         return table.guard.read(finish)
 
     def watch(self) -> CountWatch:
-        return CountWatch(self.table_)
+        return CountWatch(self.table_, self.table_.keying)
 
     def count_describer(self) -> CountDescriber:
         """What derives features from the table. Making it refuses a recipe that does not suit."""

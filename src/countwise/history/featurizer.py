@@ -26,6 +26,7 @@ from countwise.history.derive.relay import HistoryRelay
 from countwise.history.live import Live
 from countwise.history.parameters import RULES, recipe_of, schema_of, with_lengths_as_text
 from countwise.history.plan import HistoryPlan
+from countwise.history.watch import HistoryWatch
 from countwise.kernels.threads import thread_count
 from countwise.protocol import Batch, Describer, Hold, Reads, Survey, require_same
 
@@ -255,6 +256,9 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
         """Those of the windows and half-lives."""
         schema = self._plan(typed=True).schema
         return [span.name for span in spans_of(schema, recipe_of(vars(self), schema))]
+
+    def watch(self) -> HistoryWatch:
+        return HistoryWatch(self.table_, self.table_.schema.keying)
 
     def saved_params(self) -> dict[str, Any]:
         return with_lengths_as_text(super().saved_params())

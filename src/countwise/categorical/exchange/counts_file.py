@@ -114,7 +114,8 @@ def imported(counts: pa.Table, path: PathLike) -> Imported:
         if about.get("version", _VERSION) > _VERSION:
             raise ValueError("it was exported by a newer countwise; upgrade to read it")
         table = table_from(counts, about.get("classes"))
-        names, named, numbered, *_ = *about.get("inputs", ((), True)), None  # version 1 has two
+        names, named, *later = about.get("inputs", ((), True))
+        numbered = later[0] if later else None  # version 1 did not say
         if set(table.keying.columns) <= set(names):
             table.keying = table.keying._replace(inputs=Inputs(tuple(names), named, numbered))
         table.is_scaled = bool(about.get("scaled")) or table.n_rows % 1 > 0

@@ -1,20 +1,25 @@
-"""How many of some new rows have each value of a column, and what a table knows of those values."""
+"""Comparing the keys of new rows with those that a table has counted."""
+
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
 from countwise.columns.codes import Encoded
 from countwise.columns.lookalikes import lookalikes
+from countwise.columns.sources import Keying, Source
 from countwise.core.arrays import Array, with_room
 from countwise.core.findings import Finding
 from countwise.definitions.keys import MISSING, value_of
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
+from countwise.protocol import Batch, Reads
 
 _EXAMPLES = 3
 
 
 class Tally:
-    """Its first key is the missing value."""
+    """How many of the new rows have each key. The first key is the missing value."""
 
     def __init__(self) -> None:
         self._keys, self._rows = KeyTable.of(Spans.from_bytes([MISSING])), np.zeros(1)
@@ -45,3 +50,25 @@ class Tally:
         sides = self.keys.take(alike[:_EXAMPLES]), known.take(twins[:_EXAMPLES])
         examples = zip(*(map(value_of, keys.to_bytes()) for keys in sides), strict=True)
         return found._replace(lookalike=rows[alike].sum() / n_rows, examples=list(examples))
+
+
+class KeyWatch(ABC):
+    """A cross is looked at only if it has a column that is not counted alone."""
+
+    def __init__(self, table: Any, keying: Keying) -> None:
+        self._table, self._keying, self.reads = table, keying, Reads(keying.roles)
+        alone = {source[0] for source in keying.sources if len(source) == 1}
+        watched = (s for s in keying.sources if len(s) == 1 or not alone.issuperset(s))
+        self._tallies = {source: Tally() for source in watched}
+
+    def add(self, batch: Batch) -> None:
+        table = self._table
+        rows = table.guard.read(lambda: self._keying.rows(batch.X, batch.n_threads, table.values))
+        for source, tally in self._tallies.items():
+            tally.add(rows[source])
+
+    def findings(self) -> list[Finding]:
+        return self._table.guard.read(lambda: [self._finding(*at) for at in self._tallies.items()])
+
+    @abstractmethod
+    def _finding(self, source: Source, tally: Tally) -> Finding: ...

@@ -1,4 +1,4 @@
-"""Importing this teaches skl2onnx to convert countwise's vectorizers and TfidfTransformer.
+"""The vectorizers and TfidfTransformer in ONNX.
 
 The graphs are skl2onnx's own, with its options, but for two places where those stray from the
 fitted estimator: the default token pattern, and `sublinear_tf`.
@@ -106,11 +106,12 @@ def _set_shape(operator: Any) -> None:
     operator.outputs[0].type = _output_type(operator)
 
 
-for _class, _convert, _options in (
-    (CountVectorizer, _convert_counts, _TERM_OPTIONS),
-    (TfidfVectorizer, _convert_tfidf, _TERM_OPTIONS),
-    (TfidfTransformer, _convert_weights, _WEIGHT_OPTIONS),
-):
-    update_registered_converter(
-        _class, f"Countwise{_class.__name__}", _set_shape, _convert, options=_options
-    )
+def register() -> None:
+    for cls, convert, options in (
+        (CountVectorizer, _convert_counts, _TERM_OPTIONS),
+        (TfidfVectorizer, _convert_tfidf, _TERM_OPTIONS),
+        (TfidfTransformer, _convert_weights, _WEIGHT_OPTIONS),
+    ):
+        update_registered_converter(
+            cls, f"Countwise{cls.__name__}", _set_shape, convert, options=options
+        )
