@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from countwise import passes
+from countwise.columns.lists import holds_lists
 from countwise.columns.sampling import sample_of
 from countwise.protocol import Batch
 
@@ -21,6 +22,9 @@ class Pieces:
 
     def in_order(self, time):
         return self.frame[time].is_monotonic_increasing
+
+    def holds_lists(self, name):
+        return holds_lists(self.frame[name])
 
     def sample(self, reads, n, seed):
         return sample_of(self.batches(reads), list(reads.columns), n, seed)

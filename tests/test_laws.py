@@ -87,7 +87,8 @@ CASES = {
     "auto": Case(cw.CountFeaturizer.auto(KEYS), "kind"),
     "any column": Case(
         cw.CountFeaturizer(
-            [*KEYS, "amount"],
+            [*KEYS, "amount", "note"],
+            separators={"note": " "},
             crosses=[("zip", "amount")],
             bins={"amount": [5, 12.5]},
             parents={"shop": "zip"},

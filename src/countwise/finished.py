@@ -41,6 +41,8 @@ class Categories(NamedTuple):
     members: Mapping[str, Spans]  # the values of each column that is only in crosses
     dtype: str = "float64"
     bins: Mapping[str, Edges] = {}
+    # The columns with several values, and any separator. Their look-ups are for one value.
+    lists: Mapping[str, str | None] = {}
 
 
 class Terms(NamedTuple):
@@ -72,6 +74,8 @@ def counts_alone(model: Finished, target: str, has_bins: bool = False) -> Catego
     counts = [block for block in model.blocks if isinstance(block, Categories)]
     if not counts:
         raise ValueError(f"The model has no categorical columns to export to {target}.")
+    for name in counts[0].lists:
+        raise ValueError(f"Cannot export {name!r} to {target}: it has several values in a cell.")
     for name in () if has_bins else counts[0].bins:
         raise ValueError(f"Cannot export the bins of {name!r} to {target}.")
     for source in counts[0].sources:

@@ -29,7 +29,9 @@ from countwise.kernels.strings import Spans
 
 # An optional number or label may be missing. An optional time is that of a label, and may be
 # missing, or its whole column absent, where the label is.
-Role = Literal["text", "key", "exact key", "number", "optional number", "time", "optional time"]
+Role = Literal[
+    "text", "key", "exact key", "list", "number", "optional number", "time", "optional time"
+]
 Target = Literal["label", "number", "optional label", "optional number"]
 
 _FORGOTTEN = "forgotten:"
@@ -51,6 +53,9 @@ class Survey(Protocol):
 
     def in_order(self, time: str) -> bool:
         """Whether training rows will be described in the order of this column."""
+
+    def holds_lists(self, name: str) -> bool:
+        """Whether the cells of this column are lists."""
 
     def sample(self, reads: "Reads", n: int, seed: int) -> "Batch | None":
         """About n random rows, or all if there are no more, with their weights; None if none."""

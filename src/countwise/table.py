@@ -53,6 +53,7 @@ class _SurveyOfPart(NamedTuple):
     labels: Any
     in_order: Any
     sample: Any
+    holds_lists: Any
 
 
 @public("countwise")
@@ -262,6 +263,7 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
                 survey.labels,
                 survey.in_order,
                 survey.sample,
+                survey.holds_lists,
             )
             plans[place] = part.plan(own, training=training)
         return JoinedPlan(plans, self._settings(parts))

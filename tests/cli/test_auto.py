@@ -61,6 +61,23 @@ def test_bins_and_parents(run, rows):
     assert "in the bin [1, 2.5)" in out and "so it gets the rate of its state" in out
 
 
+@pytest.mark.parametrize("name", ["tags.csv", "tags.jsonl", "tags.parquet"])
+def test_several_values_in_a_cell(run, name):
+    frame = pd.DataFrame({"tags": [None, ["a", "b"], [], ["b", "7"], ["a"]], "y": [0, 1, 0, 1, 1]})
+    frame.assign(tags=frame.tags.str.join(" | ")).to_csv("tags.csv", index=False)
+    frame.to_json("tags.jsonl", orient="records", lines=True)
+    frame.to_parquet("tags.parquet")
+    flags = "--separator 'tags=|'" if name == "tags.csv" else "--categorical tags"
+    run(f"featurize {name} {flags} --auto --label y --folds 2 -o x.csv --save m.cw")
+    run(f"transform m.cw {name} --allow-counted --no-label -o new.csv")
+    twin = cw.CountFeaturizer.auto(["tags"]).fit(frame, frame.y)
+    assert_allclose(pd.read_csv("new.csv"), twin.transform(frame))
+    out = run("explain m.cw", "tags=new|a" if name == "tags.csv" else "tags=a").out
+    assert "Seen in 2 rows" in out and ("Never seen" in out) == (name == "tags.csv")
+    run("report m.cw -o report.html")
+    run(f"check m.cw {name}")
+
+
 @pytest.mark.parametrize(
     ("flags", "message", "code"),
     [

@@ -82,6 +82,7 @@ def test_numbers_for_padded_text_are_an_error(through_sql):
     [
         (lambda: fitted({"c": list("uvw")}, table="sketch"), "'c' to SQL: it is in a sketch"),
         (lambda: fitted({"c": "uvw", "d": "uvw"}, parents={"c": "d"}), "in a hierarchy"),
+        (lambda: fitted({"c": [["u"], ["v"], []]}), "several values"),
         (lambda: fitted({"c" * 60: list("uvw")}), "is too long"),
         (lambda: fitted({"c": ["a\0", "v", "w"]}), "cannot hold"),
         (lambda: fitted({"c": ["2024-03-01T10:00:00Z", "v", "w"]}), "'c' to SQL: databases spell"),

@@ -46,6 +46,8 @@ def orders():
         {"crosses": 2, "garbage_bin_threshold": 3, "strip": True},
         {"parents": {"a": "b"}, "prior_coefficient": "auto", "garbage_bin_threshold": 3},
         {"parents": {"a": "b"}, "table": "sketch", "sketch_bits": 4},
+        {"separators": {"a": "1"}},
+        {"separators": {"a": "1"}, "table": "sketch", "sketch_bits": 4},
         {"columns": [], "crosses": [("b", "a")]},
         {"crosses": 2, "table": "sketch", "sketch_bits": 4, "garbage_bin_threshold": 3},
     ],

@@ -84,6 +84,18 @@ def test_a_count_featurizer_is_that_of_one_machine(frame, rows, tmp_path, label,
     assert saved(found, tmp_path) == saved(expected, tmp_path)
 
 
+def test_lists_are_those_of_one_machine(spark, tmp_path):
+    tags = [["a", "b"], None, [], ["b", None, "b"], ["c"]] * 8
+    rows = pa.table({"tags": tags, "y": np.arange(40) % 3, "id": range(40)})
+    frame, counter = spark.createDataFrame(rows).repartition(3), CountFeaturizer(["tags"])
+    model, described = countwise.spark.fit_transform(counter, frame, "y", id="id", output="x")
+    folds = hashed_folds(ids_of(rows["id"]), 5, 0)
+    splits = [(np.flatnonzero(folds != i), np.flatnonzero(folds == i)) for i in range(5)]
+    expected = counter.set_params(cv=splits).fit_transform(rows, rows["y"])
+    assert_allclose(vectors(described, "x"), expected)
+    assert_array_equal(model.transform(rows), counter.transform(rows))
+
+
 def test_crosses_and_bins_are_chosen_from_a_sample(spark, monkeypatch):
     a, b, noise = np.random.default_rng(0).integers(0, [[4], [4], [999]], (3, 2000))
     rows = pa.table({"a": a, "b": b, "amount": noise / 8, "y": (a + b) % 2})

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from typing_extensions import Self
 
 from countwise.categorical.count.count_table import CountTable
-from countwise.categorical.derive.describer import CountDescriber, Recipe
+from countwise.categorical.derive.describer import CountDescriber, Recipe, layouts
 from countwise.categorical.derive.one_row import Server
 from countwise.categorical.derive.summary import summarize
 from countwise.categorical.exchange.counts_file import Imported, read_counts, write_counts
@@ -33,7 +33,6 @@ from countwise.core.modelfile import State
 from countwise.core.names import listing
 from countwise.core.rules import Rule
 from countwise.definitions.classes import sorted_classes
-from countwise.definitions.log_odds import layout
 from countwise.estimator import Estimator, public
 from countwise.finished import Finished
 from countwise.kernels.threads import thread_count
@@ -59,6 +58,8 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         columns that hold measurements. The edges stay as the first fit set them.
     parents : dict, optional
         `{"zip": "state"}` smooths each ZIP code towards its state's rate, in place of the prior.
+    separators : dict, optional
+        `{"tags": "|"}` splits text into several values. A column of lists needs no mention.
     classes : list, optional
         Every class, where a batch may lack some. Other labels are then refused.
     target_type : "auto", "classes" or "numeric"
@@ -112,6 +113,7 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         crosses: Sequence[Sequence[str | int]] | int | str | None = None,
         bins: Mapping[Any, int | Sequence[float]] | str | None = None,
         parents: Mapping[Any, str | int] | None = None,
+        separators: Mapping[Any, str | None] | None = None,
         classes: Sequence[Any] | None = None,
         target_type: str = "auto",
         prior: str | Sequence[float] | Mapping[Any, float] = "empirical",
@@ -252,10 +254,11 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         """The names of the output columns."""
-        inputs, sources, *_ = self.table_.keying
-        names, features = inputs.renamed(input_features), layout(self.features, self._classes())
+        table = self.table_
+        names, sources = table.keying.inputs.renamed(input_features), table.keying.sources
         stems = [source_name(tuple(names[column] for column in source)) for source in sources]
-        return np.array([f"{stem}_{f.ending}" for stem in stems for f in features], object)
+        pairs = zip(stems, table.guard.read(layouts, table, self.features), strict=True)
+        return np.array([f"{stem}_{f.ending}" for stem, layout in pairs for f in layout], object)
 
     @property
     def classes_(self) -> Array:
@@ -326,7 +329,7 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
 
     def describer(self, training: Any = None) -> Describer:
         table = self.table_
-        width = self.count_describer().width * len(table.counts)
+        width = self.count_describer().n_features
         table.hold_columns(Hold.SERVED)
         reads = Reads(table.keying.roles, classes=table.classes or ())
         describe: Callable[[Batch], Array] = self._describe

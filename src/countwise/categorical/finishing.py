@@ -15,16 +15,22 @@ from countwise.kernels.strings import Spans
 
 
 def finished_counts(describer: CountDescriber, names: Sequence[str]) -> Categories:
-    table, width = describer.table, describer.width
+    table = describer.table
     sources = [
-        _source(describer, source, list(names[i * width : (i + 1) * width]))
-        for i, source in enumerate(table.counts)
+        _source(describer, source, list(names[place])) for source, place in describer.places.items()
     ]
     shapes = {name: sorted(values.shapes()) for name, values in table.values.items()}
     members = {name: _members(name, sources) for name in shapes if (name,) not in table.counts}
     keying, dtype = table.keying, np.dtype(describer.recipe.dtype).name
     return Categories(
-        *keying.inputs, keying.strip, sources, shapes, members, dtype=dtype, bins=keying.bins
+        *keying.inputs,
+        keying.strip,
+        sources,
+        shapes,
+        members,
+        dtype=dtype,
+        bins=keying.bins,
+        lists=keying.lists,
     )
 
 

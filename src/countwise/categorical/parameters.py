@@ -10,6 +10,7 @@ import numpy as np
 
 from countwise.categorical.count.index import SKETCH_BITS, SKETCH_DEPTH
 from countwise.categorical.read.folds import MAX_FOLDS
+from countwise.columns.stored_keying import SEPARATOR
 from countwise.core import rules
 from countwise.core.names import listing
 from countwise.core.rules import Rule
@@ -73,6 +74,7 @@ RULES = {
     "columns": _LIST | rules.instance("a name", str) | rules.NONE,
     "crosses": _LIST | rules.integer(2) | _AUTO | rules.NONE,
     "bins": _BINS | _AUTO | rules.NONE,
+    "separators": _dict_of("the text between their values", SEPARATOR.allows) | rules.NONE,
     "parents": _PARENTS | rules.NONE,
     "classes": _LIST | rules.NONE,
     "target_type": rules.one_of("auto", "classes", "numeric"),

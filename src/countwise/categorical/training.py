@@ -13,6 +13,7 @@ import numpy as np
 
 from countwise.categorical.count.count_table import CountTable
 from countwise.categorical.derive.describer import CountDescriber, Recipe, Training
+from countwise.categorical.derive.in_order import InOrder
 from countwise.categorical.derive.log_odds import NO_NOISE
 from countwise.categorical.plan import CountPlan
 from countwise.categorical.read import folds
@@ -53,7 +54,7 @@ class InMemory(NamedTuple):
     def in_order(self, timeline: folds.Timeline) -> tuple[CountTable, Array]:
         table, outcomes = self._counted(), self.target.outcomes
         describer = CountDescriber(table, self.recipe)
-        return table, describer.describe_in_order(self.rows, outcomes, timeline, self._noise())
+        return table, InOrder(describer, self.rows, outcomes, timeline).describe(self._noise())
 
     def in_folds(self, dealt: folds.Folds) -> tuple[CountTable, Array]:
         if dealt.teachers is None:  # one layer for each fold, which sees all the others
@@ -113,7 +114,7 @@ def describe_in_order(table: CountTable, recipe: Recipe, batch: Batch) -> Array:
     outcomes = labelling.read(batch.y, batch.weights, rows.size).outcomes
     timeline = folds.timeline(batch.times, rows.size)
     noise = _noise(recipe, np.arange(rows.size), table.seed)
-    return CountDescriber(table, recipe).describe_in_order(rows, outcomes, timeline, noise)
+    return InOrder(CountDescriber(table, recipe), rows, outcomes, timeline).describe(noise)
 
 
 def _noise(recipe: Recipe, row_ids: Array, seed: int) -> Array:

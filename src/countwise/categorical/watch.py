@@ -14,12 +14,15 @@ class CountWatch(KeyWatch):
         counts = self._table.counts[source]
         index, n_before = counts.index, self._table.n_rows or np.nan
         rows_of_cell = np.append(counts.stats[:, 0, -1], 0)  # an absent cell is -1
+        if source[0] in self._table.keying.lists:  # shares are then of the values, not the rows
+            depth = 1 if isinstance(index, ExactIndex) else index.depth
+            n_before = rows_of_cell.sum() / depth or np.nan
         before = rows_of_cell[index.find(tally.keys)].min(axis=1)
         used = counts.cells_in_use()
         known = index.names(used) if isinstance(index, ExactIndex) else None
         found = tally.finding(source_name(source), before > 0, known)._replace(
             missing_before=before[0] / n_before,
-            drift=drift(tally.rows, before, self._table.n_rows),
+            drift=drift(tally.rows, before, np.nan_to_num(n_before)),
         )
         if isinstance(index, ExactIndex):
             return found._replace(unseen_before=rows_of_cell[rows_of_cell <= 1].sum() / n_before)

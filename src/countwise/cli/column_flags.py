@@ -40,6 +40,7 @@ def column_params(files: DataFiles, counts: CountFlags, formula: FormulaFlags) -
     ]
     params = {
         "bins": _once((real(name), value) for name, value in bins),
+        "separators": _once((real(a), b) for a, b in _pairs(counts.separators, "--separator")),
         "parents": _once((real(a), real(b)) for a, b in parents_of(formula).items()),
     }
     return {name: value for name, value in params.items() if value}
@@ -57,14 +58,17 @@ def as_flags(counter: CountFeaturizer) -> Iterator[str]:
         yield f"--cross {quote(','.join(names))}"
     for name, edges in keying.bins.items():
         yield "--edges " + quote(f"{name}={','.join(map(edge_text, edges))}")
+    for name, separator in keying.lists.items():
+        if separator is not None:
+            yield "--separator " + quote(f"{name}={separator}")
     for child, parent in (counter.parents or {}).items():
         yield "--parent " + quote(f"{child}={parent}")
 
 
 def _pairs(texts: list[str] | None, flag: str) -> Iterator[tuple[str, str]]:
     for text in texts or ():
-        name, _, value = text.rpartition("=")
-        if not name.strip():
+        name, sign, value = text.partition("=")
+        if not (name.strip() and sign):
             raise Misuse(f"{flag} takes a column, then = and its setting; got {text!r}.")
         yield name.strip(), value
 

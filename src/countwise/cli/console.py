@@ -18,6 +18,7 @@ _FLAGS = {  # the others are named as their parameters
     "crosses": "--cross",
     "half_lives": "--half-life",
     "parents": "--parent",
+    "separators": "--separator",
     "values": "--value",
     "windows": "--window",
 }

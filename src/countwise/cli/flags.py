@@ -99,6 +99,9 @@ class CountFlags:
     all_pairs: bool | None = flag("Cross every pair of categorical columns.", "--all-pairs")
     bins: list[str] | None = flag("Count numbers in N equal bins. Repeatable.", metavar="COLUMN=N")
     edges: list[str] | None = flag("Or in bins with these edges.", metavar="COLUMN=A,B")
+    separators: list[str] | None = flag(
+        "Split cells into values, as 'tags=|'. Repeatable.", "--separator", metavar="COLUMN=TEXT"
+    )
     classes: list[str] | None = flag("Declare a class. Repeatable.", "--class", metavar="LABEL")
     target_type: Literal["classes", "numeric"] | None = flag(
         "What a label of numbers means.", metavar="classes|numeric"

@@ -94,6 +94,9 @@ class FileRows:
             last = ticks[-1]
         return True
 
+    def holds_lists(self, name: str) -> bool:
+        return self.files.holds_lists(name)
+
     def sample(self, reads: Reads, n: int, seed: int) -> Batch | None:
         if self._skips_repeats:
             self._skip_repeats(self.fingerprints(reads))

@@ -13,6 +13,7 @@ import scipy.sparse
 from countwise.columns.bins import binned
 from countwise.columns.codes import Encoded, cross, encode
 from countwise.columns.frames import Frame
+from countwise.columns.lists import Lists, flattened, once_per_row
 from countwise.columns.spellings import CountedValues
 from countwise.core.messages import Message, Setting
 from countwise.core.names import unknown_column
@@ -182,6 +183,7 @@ class Keying(NamedTuple):
     sources: tuple[Source, ...]
     strip: bool
     bins: Mapping[str, Edges] = {}
+    lists: Mapping[str, str | None] = {}  # the columns with several values, and any separator
 
     @property
     def columns(self) -> list[str]:
@@ -197,18 +199,20 @@ class Keying(NamedTuple):
             "columns": sorted(source[0] for source in self.sources if len(source) == 1),
             "crosses": sorted(self.crosses),
             "bins": {name: list(edges) for name, edges in sorted(self.bins.items())},
+            "lists": dict(sorted(self.lists.items())),
             "strip": self.strip,
         }
 
     @property
     def roles(self) -> dict[str, Role]:
-        return dict.fromkeys(self.columns, "key" if self.strip else "exact key")
+        role: Role = "key" if self.strip else "exact key"
+        return {name: "list" if name in self.lists else role for name in self.columns}
 
-    def encode(self, name: str, column: Any) -> Encoded:
+    def encode(self, name: str, column: Any, strip: bool = False) -> Encoded:
         with about_column(name):
             if name in self.bins:
                 return binned(column, self.bins[name])
-            return encode(column, self.strip)
+            return encode(column, self.strip or strip)
 
     def rows(self, X: Any, n_threads: int, counted: Mapping[str, CountedValues] = {}) -> "Rows":
         """Read every value. One that lost its spelling gets that of the value in `counted`."""
@@ -216,21 +220,37 @@ class Keying(NamedTuple):
         frame = self.inputs.lined_up(as_frame(X), names)
         columns = {name: frame.column(name) for name in names}
 
+        lists: dict[Source, Lists] = {}
+
         def keys_of(name: str) -> Encoded:
-            encoded = self.encode(name, columns[name])
-            if name in self.bins:
-                return encoded
-            return counted[name].respelled(columns[name], encoded) if counted else encoded
+            if name not in self.lists:
+                return spelled(name, columns[name])
+            values, row_of, is_split = flattened(name, columns[name], self.lists[name])
+            encoded = spelled(name, values, is_split)
+            encoded, lists[name,] = once_per_row(encoded, row_of, frame.n_rows)
+            return encoded
+
+        def spelled(name: str, values: Any, strip: bool = False) -> Encoded:
+            encoded = self.encode(name, values, strip)
+            may_be_lost = counted and name not in self.bins
+            return counted[name].respelled(values, encoded) if may_be_lost else encoded
 
         n_threads = n_threads if frame.n_rows >= _ROWS_WORTH_THREADS else 1
         encoded = zip(names, map_threads(keys_of, names, n_threads), strict=True)
-        return Rows({(name,): column for name, column in encoded}, frame.n_rows, n_threads)
+        return Rows({(name,): column for name, column in encoded}, frame.n_rows, n_threads, lists)
 
 
 class Rows:
     """A batch of rows in encoded form, so that what follows cannot meet a bad value."""
 
-    def __init__(self, encoded: dict[Source, Encoded], size: int, n_threads: int) -> None:
+    def __init__(
+        self,
+        encoded: dict[Source, Encoded],
+        size: int,
+        n_threads: int,
+        lists: Mapping[Source, Lists] = {},
+    ) -> None:
+        self.lists = lists  # these sources have a code for each value, and not for each row
         self._encoded, self.size, self.n_threads = encoded, size, n_threads
 
     def __getitem__(self, source: Source) -> Encoded:

@@ -3,13 +3,21 @@
 import math
 from itertools import pairwise
 
-from countwise.columns.sources import Keying
+from countwise.columns.sources import Keying, columns_of
 from countwise.core.modelfile import State, require
+from countwise.core.rules import Rule
+
+SEPARATOR = Rule(
+    "some text", lambda value: value is None or (isinstance(value, str) and value != "")
+)
 
 
 def encode_reading(keying: Keying) -> State:
     """JSON values. It is empty if every column is counted as it is."""
-    state = {"bins": {name: list(edges) for name, edges in keying.bins.items()}}
+    state: State = {
+        "bins": {name: list(edges) for name, edges in keying.bins.items()},
+        "lists": dict(keying.lists),
+    }
     return {name: entry for name, entry in state.items() if entry}
 
 
@@ -20,4 +28,7 @@ def with_reading(keying: Keying, state: State) -> Keying:
     for edges in bins.values():
         ends = pairwise((-math.inf, *edges, math.inf))
         require(all(low < high for low, high in ends), "the edges of its bins are in disorder")
-    return keying._replace(bins=bins)
+    lists = {name: sep for name, sep in dict(state.get("lists", {})).items() if name in columns}
+    require(all(map(SEPARATOR.allows, lists.values())), "a separator is not text")
+    require(not lists.keys() & {*bins, *columns_of(keying.crosses)}, "a list is binned or crossed")
+    return keying._replace(bins=bins, lists=lists)

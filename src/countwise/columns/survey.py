@@ -6,6 +6,7 @@ from typing import Any
 from countwise.columns.codes import ids_of
 from countwise.columns.frames import Frame
 from countwise.columns.labels import one_column
+from countwise.columns.lists import holds_lists
 from countwise.columns.sampling import sample_of
 from countwise.protocol import Batch, Reads
 
@@ -24,6 +25,9 @@ class RowsInMemory:
 
     def in_order(self, time: str) -> bool:
         return False
+
+    def holds_lists(self, name: str) -> bool:
+        return holds_lists(self._batch.X.column(name))
 
     def sample(self, reads: Reads, n: int, seed: int) -> Batch | None:
         batch = self._batch

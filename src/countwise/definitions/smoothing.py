@@ -47,10 +47,10 @@ def beyond(child: Array, parent: Array) -> Array:
     return (child - explained) / (1 - explained)
 
 
-def coefficients(likenesses: Array, totals: Array, is_numeric: bool) -> Array:
+def estimated(likenesses: Array, totals: Array, is_numeric: bool) -> Array:
     """The coefficient of each view, as a power of the root of 2, so that rounding cannot move it.
 
-    >>> coefficients(np.array([0.2, -0.1]), np.array([[5.0, 5, 10], [5, 5, 10]]), False)
+    >>> estimated(np.array([0.2, -0.1]), np.array([[5.0, 5, 10], [5, 5, 10]]), False)
     array([ 4., 64.])
     """
     rows = np.clip(1 / np.maximum(likenesses, 1e-9) - 1, _FEWEST, _MOST)

@@ -10,6 +10,7 @@ from countwise.core.arrays import Array
 from countwise.definitions.bins import Binner
 from countwise.definitions.hashing import sketch_positions
 from countwise.definitions.keys import SEPARATOR, key_of, stripped_key
+from countwise.definitions.lists import keys_in, of_one_cell
 from countwise.definitions.log_odds import Smoothing
 from countwise.definitions.spellings import counted_key
 from countwise.serving.mapped import MappedFile, MappedLookup
@@ -22,6 +23,7 @@ class ServedCategories:
         self._shapes = {name: frozenset(shapes) for name, shapes in entry["shapes"].items()}
         self._holders: dict[str, Any] = {s.columns[0]: s for s in self._sources if s.is_column}
         self._holders |= {name: MappedLookup(file, at) for name, at in entry["members"].items()}
+        self._lists = entry.get("lists", {})
         self._bins = {name: Binner(name, tuple(e)) for name, e in entry.get("bins", {}).items()}
         for source, about in zip(self._sources, entry["sources"], strict=True):
             source.parent = self._holders.get(about.get("parent"))
@@ -39,9 +41,24 @@ class ServedCategories:
         )
 
     def dense(self, row: Mapping[str, Any]) -> Array:
-        keys = {name: self._key(name, row[name]) for name in self.columns}
-        found = bytearray().join([source.features(keys) for source in self._sources])
+        keys = {
+            name: self._key(name, row[name]) for name in self.columns if name not in self._lists
+        }
+        found = bytearray().join(
+            [
+                self._of_list(source, row)
+                if source.columns[0] in self._lists
+                else source.features(keys)
+                for source in self._sources
+            ]
+        )
         return np.frombuffer(found, "<f8").astype(self.dtype, copy=False)
+
+    def _of_list(self, source: "_Source", row: Mapping[str, Any]) -> bytes:
+        (name,) = source.columns
+        keys = keys_in(name, row[name], self._lists[name], self._key)
+        features = np.array([np.frombuffer(source.features({name: key}), "<f8") for key in keys])
+        return of_one_cell(features, keys).astype("<f8").tobytes()
 
     def _key(self, name: str, value: Any) -> bytes:
         if name in self._bins:
@@ -75,7 +92,7 @@ class _Source:
         if not self._smoothing:
             return row
         features = self._smoothing_in(keys).features(self._row.unpack(row))
-        return struct.pack(f"<{len(self.names)}d", *features)
+        return struct.pack(f"<{len(features)}d", *features)
 
     def prior_of_children(self, keys: Mapping[str, bytes]) -> list[float]:
         row = self.get(keys[self.columns[0]]) or self._unseen

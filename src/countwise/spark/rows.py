@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, functions
-from pyspark.sql.types import FractionalType
+from pyspark.sql.types import ArrayType, FractionalType
 
 from countwise.columns.codes import ids_of
 from countwise.columns.sampling import sample_of
@@ -96,6 +96,9 @@ class SparkRows:
         is_missing = distinct.is_null(nan_is_null=True).to_numpy()
         self._lacks_labels = bool(is_missing.any())
         return distinct.filter(~is_missing)
+
+    def holds_lists(self, name: str) -> bool:
+        return isinstance(plainly_named(self.frame, [name]).schema[0].dataType, ArrayType)
 
     def sample(self, reads: Reads, n: int, seed: int) -> Batch | None:
         """Rows are drawn by their content, so that partitioning does not matter."""

@@ -80,7 +80,12 @@ class CountTable(Table):
             count_rows(np.zeros((1, 1), np.int32), zeros, layer_of_row, outcomes, self.totals[None])
 
         def work(source: Source) -> None:
-            self.counts[source].count(rows[source], outcomes, layers)
+            if source in rows.lists:
+                row_of = rows.lists[source].row_of
+                of_values = outcomes.take(row_of), [layer[row_of] for layer in layers]
+                self.counts[source].count(rows[source], *of_values)
+            else:
+                self.counts[source].count(rows[source], outcomes, layers)
 
         rows.for_each(self.keying.sources, work)
         for name, shapes in self.shapes.items():

@@ -1,7 +1,8 @@
-"""Filling the feature matrix: for new rows, for the rows of a fold, and for rows in time order."""
+"""Filling the feature matrix: for new rows, and for the rows of a fold."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,19 +15,17 @@ from countwise.categorical.derive.evidence import (
     gather_evidence,
     gather_own_cells,
     pools_of,
-    replay,
 )
-from countwise.categorical.derive.likeness import eras_of, likenesses, likenesses_before
+from countwise.categorical.derive.likeness import likenesses
 from countwise.categorical.derive.log_odds import NO_NOISE, Formula, Views, apply_formula
 from countwise.categorical.derive.parents import inherited, lineages
-from countwise.categorical.read.folds import Timeline
-from countwise.columns.labels import Outcomes
 from countwise.columns.sources import Rows, Source
-from countwise.core.arrays import Array
+from countwise.core.arrays import Array, offsets_of
 from countwise.core.messages import Message, Setting
 from countwise.core.names import listing
-from countwise.definitions.log_odds import FEATURES, layout, priors_of
-from countwise.definitions.smoothing import beyond, coefficients
+from countwise.definitions.lists import list_layout, over_values
+from countwise.definitions.log_odds import FEATURES, Feature, layout, priors_of
+from countwise.definitions.smoothing import beyond, estimated
 from countwise.kernels.hashing import mixed
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel
@@ -72,6 +71,12 @@ class Recipe(NamedTuple):
         return Formula(len(classes or ()), *map(float, numbers), *starts)  # type: ignore[arg-type]
 
 
+def layouts(table: CountTable, features: Sequence[str]) -> list[list[Feature]]:
+    """The output columns of each column and cross."""
+    single, keying = layout(features, table.classes), table.keying
+    return [list_layout(single) if s[0] in keying.lists else single for s in keying.sources]
+
+
 class CountDescriber:
     """Features from one table under one recipe. It changes nothing, so threads may share it.
 
@@ -88,6 +93,9 @@ class CountDescriber:
         self.table, self.recipe, self.formula = table, recipe, recipe.formula(table.classes)
         self.width = len(layout(recipe.features, table.classes))
         self._visible, self._whole = visible, whole
+        ends = offsets_of(np.array(list(map(len, layouts(table, recipe.features))))).tolist()
+        self.places = dict(zip(table.keying.sources, starmap(slice, pairwise(ends)), strict=True))
+        self.n_features = ends[-1]
         self._factors = factors_of(visible, whole)
         totals = np.stack([table.totals[layers].sum(axis=0) for layers in visible])
         if len(visible) > 1 and not totals[:, -1].all():
@@ -98,10 +106,8 @@ class CountDescriber:
         priors = priors_of(totals, recipe.prior, table.classes)
         all_rows, rows = table.totals[whole, -1].sum(), totals[:, -1]
         scales = np.divide(all_rows, rows, out=np.ones(len(rows)), where=rows > 0)
-        self.is_numeric, self.ancestors = (
-            table.classes is None,
-            lineages(recipe.parents, table.keying),
-        )
+        self.is_numeric = table.classes is None
+        self.ancestors = lineages(recipe.parents, table.keying)
 
         @cache
         def likeness(source: Source) -> Array:
@@ -109,17 +115,17 @@ class CountDescriber:
 
         self.views = {
             source: Views(
-                priors, self._pools(source), scales, self._coefficients(source, likeness, totals)
+                priors, self._pools(source), scales, self.coefficients(source, likeness, totals)
             )
             for source in table.counts
         }
 
-    def _has_pool(self, source: Source) -> bool:
+    def has_pool(self, source: Source) -> bool:
         """A rare value with a parent backs off to that instead."""
         is_listed = self.table.sketch is None
         return self.formula.threshold > 0 and is_listed and source not in self.ancestors
 
-    def _coefficients(
+    def coefficients(
         self, source: Source, likeness: Callable[[Source], Array], totals: Array
     ) -> Array:
         """The coefficient of each of the views with these totals."""
@@ -128,11 +134,11 @@ class CountDescriber:
         own = likeness(source)
         if source in self.ancestors:
             own = beyond(own, likeness(self.ancestors[source][-1]))
-        return coefficients(own, totals, self.is_numeric)
+        return estimated(own, totals, self.is_numeric)
 
     def _pools(self, source: Source) -> Array:
         stats = self.table.counts[source].stats
-        if self._has_pool(source):
+        if self.has_pool(source):
             return pools_of(stats, self._visible, self.formula)
         return np.zeros((len(self._visible), stats.shape[2]))
 
@@ -142,62 +148,18 @@ class CountDescriber:
         alike = not len(training.noise) and (training.own.all() or not training.own.any())
 
         def fill(number: int, source: Source, out: Array) -> None:
-            _, cells, codes = self._found(source, rows)
-            ancestors = [self._found(ancestor, rows) for ancestor in self.ancestors.get(source, ())]
-            if alike and 2 * len(cells) < rows.size and not ancestors:
-                self._fill_by_case(source, cells, codes, training, out)
+            _, cells, codes = self.found(source, rows)
+            ancestors = [self.found(ancestor, rows) for ancestor in self.ancestors.get(source, ())]
+            lists = rows.lists.get(source)
+            own = training if lists is None else Training(*map(lists.spread, training))
+            if alike and 2 * len(cells) < len(codes) and not ancestors:
+                self._fill_by_case(source, cells, codes, own, out)
                 return
-            noisy = training._replace(noise=_noise_for(training.noise, number))
+            noisy = own._replace(noise=noise_for(own.noise, number))
             for block, features in self._blocks(source, cells, codes, noisy, ancestors):
                 out[:, block] = features.T
 
-        return self._matrix(rows, fill)
-
-    def describe_in_order(
-        self, rows: Rows, outcomes: Outcomes, timeline: Timeline, noise: Array
-    ) -> Array:
-        """Describe the rows that the table was counted from, each from its own past."""
-        n_moments, n_stats = len(timeline.bounds) - 1, self.table.totals.shape[1]
-
-        def past(cells: Array, codes: Array, n_cells: int, pools: Array) -> Array:
-            running, evidence = np.zeros((n_cells, 1, n_stats)), np.empty((rows.size, n_stats))
-            order, bounds, _ = timeline
-            replay(
-                order, bounds, cells, codes, outcomes, self.formula, self._whole,
-                running, pools, evidence,
-            )  # fmt: skip
-            return evidence
-
-        no_pools = np.zeros((0, n_stats))
-        everything = past(np.zeros((1, 1), np.int32), np.zeros(rows.size, np.int32), 1, no_pools)
-        totals = everything[timeline.order[timeline.bounds[:-1]]]
-        priors = priors_of(totals, self.recipe.prior, self.table.classes)
-
-        first_moments, era_of = eras_of(timeline)
-
-        @cache
-        def likeness(source: Source) -> Array:
-            (_, cells, codes), order = self._found(source, rows), timeline.order
-            return likenesses_before(
-                timeline.bounds[first_moments], cells, codes[order], outcomes.take(order),
-                totals[first_moments], self.is_numeric,
-            )  # fmt: skip
-
-        def known(source: Source) -> tuple[Views, Array]:
-            _, cells, codes = self._found(source, rows)
-            strengths = self._coefficients(source, likeness, totals[first_moments])[era_of]
-            views = Views(priors, np.zeros((n_moments, n_stats)), np.ones(n_moments), strengths)
-            pools = views.pools if self._has_pool(source) else no_pools
-            return views, past(cells, codes, len(self.table.counts[source].index), pools)
-
-        def fill(number: int, source: Source, out: Array) -> None:
-            (views, evidence), view_of = known(source), timeline.moment_of
-            if source in self.ancestors:
-                ancestors = map(known, self.ancestors[source])
-                views, view_of = inherited(views, view_of, ancestors, self.is_numeric)
-            out[:] = self.apply(evidence, view_of, _noise_for(noise, number), views).T
-
-        return self._matrix(rows, fill)
+        return self.matrix(rows, fill)
 
     def apply(self, evidence: Array, view_of: Array, noise: Array, views: Views) -> Array:
         features = np.empty((len(evidence), self.width))
@@ -215,17 +177,28 @@ class CountDescriber:
             )
         return evidence
 
-    def _found(self, source: Source, rows: Rows) -> _Found:
+    def found(self, source: Source, rows: Rows) -> _Found:
         codes, keys = rows[source]
         return source, self.table.counts[source].index.find(keys), codes
 
-    def _matrix(self, rows: Rows, fill: Callable[[int, Source, Array], None]) -> Array:
-        """The matrix is laid out by column, so that each thread writes memory of its own."""
-        sources = self.table.keying.sources
-        numbers = {source: i for i, source in enumerate(sources)}
-        out = np.empty((len(sources), self.width, rows.size), self.recipe.dtype)
-        rows.for_each(sources, lambda source: fill(numbers[source], source, out[numbers[source]]))
-        return out.reshape(len(sources) * self.width, rows.size).T
+    def matrix(self, rows: Rows, fill: Callable[[int, Source, Array], None]) -> Array:
+        """The matrix is laid out by column, so that each thread writes memory of its own.
+
+        `fill` writes the features of one column or cross, for each of its codes.
+        """
+        numbers = {source: i for i, source in enumerate(self.places)}
+        out = np.empty((self.n_features, rows.size), self.recipe.dtype)
+
+        def work(source: Source) -> None:
+            if (lists := rows.lists.get(source)) is None:
+                fill(numbers[source], source, out[self.places[source]])
+            else:
+                of_values = np.empty((self.width, len(lists.row_of)))
+                fill(numbers[source], source, of_values)
+                out[self.places[source]] = over_values(of_values, lists.starts, lists.is_empty)
+
+        rows.for_each(list(numbers), work)
+        return out.T
 
     def _blocks(
         self,
@@ -265,7 +238,7 @@ class CountDescriber:
         _copy_features(features, case_of, out)
 
 
-def _noise_for(words: Array, source_number: int) -> Array:
+def noise_for(words: Array, source_number: int) -> Array:
     return mixed(words, source_number) if len(words) else words
 
 

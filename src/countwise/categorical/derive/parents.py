@@ -19,6 +19,8 @@ def lineages(parents: Mapping[Any, Any] | None, keying: Keying) -> dict[Source, 
     for name in (*parent_of, *parent_of.values()):
         if (name,) not in keying.sources:
             raise _refusal(f"names {name!r}, which is not counted as a column of its own.")
+        if name in keying.lists:
+            raise _refusal(f"names {name!r}, which has several values in a cell.")
     found = {}
     for child in parent_of:
         line = [child]

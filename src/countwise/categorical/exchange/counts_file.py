@@ -46,6 +46,8 @@ def write_counts(path: PathLike, table: CountTable, params: dict[str, Any]) -> N
         pa.table(dict(_columns(table, source, width))) for source in table.counts
     )
     if reading := encode_reading(table.keying):
+        if len(table.keying.lists) == len(table.counts):  # then no column sums to the totals
+            reading["totals"] = table.totals[0].tolist()
         first = pa.array([json.dumps(reading)], pa.large_string())
         cells = pa.concat_arrays([first, pa.nulls(len(counts), first.type)])
         counts = counts.append_column(READING, cells[: len(counts)])
@@ -141,6 +143,8 @@ def _params(about: State, table: CountTable) -> dict[str, Any]:
         "crosses": [source for source in table.counts if len(source) > 1] or None,
         "target_type": "numeric" if table.classes is None else "classes",
     }
+    if table.keying.lists:
+        params["separators"] = dict(table.keying.lists)
     if table.keying.bins:
         params["bins"] = table.keying.settings["bins"]
     if table.sketch:

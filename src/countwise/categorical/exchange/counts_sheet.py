@@ -75,7 +75,8 @@ def table_from(counts: pa.Table, known_classes: list[Any] | None) -> CountTable:
     classes, stats = _statistics(sheet, known_classes or [])
     names = tuple(source for source, _ in sources)
     keying = Keying(Inputs(tuple(columns_of(names)), named=True), names, strip=False)
-    table = CountTable(with_reading(keying, _reading(sheet)), classes, _sketch(sheet))
+    reading = _reading(sheet)
+    table = CountTable(with_reading(keying, reading), classes, _sketch(sheet))
     for source, rows in sources:
         counted, added = table.counts[source], stats[rows, None]
         if isinstance(counted.index, SketchIndex):
@@ -87,12 +88,20 @@ def table_from(counts: pa.Table, known_classes: list[Any] | None) -> CountTable:
             members = [encode(sheet[numbered("value", i)].take(rows)) for i in range(len(source))]
             codes, keys = cross(members)
             counted.add_keys(keys.take(codes), added)
-    # Every column sums to the totals, unless its rare values were left out of the file.
-    sums = [counted.stats.sum(axis=0) for counted in table.counts.values()]
-    depth = table.sketch[0] if table.sketch else 1
-    table.totals = table.checked(max(sums, key=lambda totals: float(totals[0, -1])) / depth)
+    table.totals = table.checked(_totals(table, reading))
     require(table.totals.any(), "all its counts are zero")
     return table
+
+
+def _totals(table: CountTable, reading: State) -> Array:
+    """A column of single values sums to the totals, unless its rare values were left out."""
+    sums = [c.stats.sum(axis=0) for s, c in table.counts.items() if s[0] not in table.keying.lists]
+    if sums:
+        depth = table.sketch[0] if table.sketch else 1
+        return max(sums, key=lambda totals: float(totals[0, -1])) / depth
+    totals = np.array([reading.get("totals", ())], float)
+    require(totals.shape == table.totals.shape, "it holds only lists, and not their class totals")
+    return totals
 
 
 def _sources(sheet: _Sheet) -> Iterator[tuple[Source, Array]]:

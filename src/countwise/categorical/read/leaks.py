@@ -19,7 +19,7 @@ def refuse_label_as_feature(rows: Rows, keying: Keying, y: Any, any_column: bool
 
     With `any_column` equal values are enough, since the user has not chosen the columns.
     """
-    columns = keying.columns
+    columns = [name for name in keying.columns if name not in keying.lists]
     frame = Frame.of_table(y) if hasattr(y, "name") or hasattr(y, "columns") else None
     suspects = [name for name in columns if frame and [name] == list(map(str, frame.names))]
     by_values = any_column and rows.size >= _ROWS_THAT_PROVE

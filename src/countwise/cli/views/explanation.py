@@ -1,6 +1,6 @@
 """The text that `countwise explain` prints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from countwise.columns.sources import Keying, Source
 from countwise.core.arrays import Array
 from countwise.core.listing import Listing, printable, show
 from countwise.definitions.keys import value_of
+from countwise.definitions.lists import values_in
 from countwise.definitions.log_odds import FEATURES, class_name, layout
 from countwise.table import TableFeaturizer
 from countwise.text import HashingVectorizer
@@ -92,15 +93,25 @@ def _of_text(name: str, vectorizer: Any, text: str) -> str:
 def _of_categories(counter: CountFeaturizer, row: dict[str, str]) -> Iterator[str]:
     """Shows every kind of feature, whichever of them the model writes."""
     table = counter.table_
+    full, lists = counter.with_table(table).set_params(features=FEATURES), table.keying.lists
     kinds = np.array([feature.kind for feature in layout(FEATURES, table.classes)])
     values = dict.fromkeys(table.keying.columns) | {k: v or None for k, v in row.items()}
-    features = counter.with_table(table).set_params(features=FEATURES).transform_one(values)
-    for source, numbers in zip(table.counts, features.reshape(-1, len(kinds)), strict=True):
-        if row.keys() >= set(source):
+    for source, place in full.count_describer().places.items():
+        for case in _cases(source[0], values, lists) if row.keys() >= set(source) else ():
+            numbers = full.transform_one(case | {name: [case[name]] for name in lists})[place]
+            if source[0] in lists:  # the average over its one value
+                numbers = numbers[:-1:3]
             of_kind = {kind: numbers[kinds == kind] for kind in FEATURES}
-            heading = ", ".join(_assignment(table.keying, name, values[name]) for name in source)
-            standing = _standing(counter, source, of_kind)
-            yield f"{heading}\n{standing}\n{_by_class(counter, of_kind)!r}"
+            heading = ", ".join(_assignment(table.keying, name, case[name]) for name in source)
+            yield f"{heading}\n{_standing(full, source, of_kind)}\n{_by_class(full, of_kind)!r}"
+
+
+def _cases(name: str, values: dict[str, Any], lists: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """The row once for each value in its cell of this column."""
+    if lists.get(name) is None:
+        return [values]
+    parts = dict.fromkeys(filter(None, values_in(name, values[name], lists[name])))
+    return [values | {name: part} for part in parts or [None]]
 
 
 def _assignment(keying: Keying, name: str, value: str | None) -> str:

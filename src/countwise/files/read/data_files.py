@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countwise.columns.frames import is_text
+from countwise.columns.lists import holds_lists
 from countwise.files.options import ReadOptions
 from countwise.files.read.batch_size import regrouped
 from countwise.files.read.delimited import Delimited, Verbatim
@@ -30,6 +31,7 @@ from countwise.files.read.values import (
     to_exact_keys,
     to_ids,
     to_keys,
+    to_lists,
     to_numbers,
     to_optional_numbers,
     to_text,
@@ -42,6 +44,7 @@ Role = Literal[
     "text",
     "key",
     "exact key",
+    "list",
     "label",
     "optional label",
     "number",
@@ -135,6 +138,12 @@ class DataFiles:
     def all_have(self, name: str) -> bool:
         """Whether every file has this column."""
         return all(folded(name) in map(folded, self._open(path).names) for path in self.paths)
+
+    def holds_lists(self, name: str) -> bool:
+        """Whether the first file has lists in this column."""
+        self.real_names([name])
+        source = self._open(self.paths[0])
+        return holds_lists(pa.nulls(0, source.type(source.position(name))))
 
     def is_parquet(self, path: Path) -> bool:
         return self._files[path].format == "parquet"
@@ -234,6 +243,7 @@ def _converter(
         "text": to_text,
         "key": to_keys,
         "exact key": to_exact_keys,
+        "list": to_lists,
         "label": Labels(known_labels),
         "number": to_numbers,
         "optional number": to_optional_numbers,

@@ -8,11 +8,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from countwise.files.options import ReadOptions
 from countwise.files.read import lines as _lines
 from countwise.files.read.header import MAX_COLUMNS, folded
 from countwise.files.read.json_array import JsonArray
-from countwise.files.read.source import Piece, Source, piece_of
+from countwise.files.read.source import Piece, Source
 from countwise.files.read.stored_file import StoredFile
 
 _SAMPLE_RECORDS = 1000
@@ -34,7 +37,11 @@ class JsonLines(Source):
         needed = set(map(folded, wanted))
         seen: set[str] = set()
         self._spellings: dict[str, None] = {}
+        self._is_list: dict[str, bool] = {}  # by the first value of each field
         for number, record in self._records():
+            for key in record.keys() - self._is_list.keys():
+                if record[key] is not None:
+                    self._is_list[key] = isinstance(record[key], list)
             if not record.keys() <= self._spellings.keys():
                 # "City" and "city" are one column, unless a record has both.
                 counts = Counter(map(folded, record))
@@ -55,6 +62,9 @@ class JsonLines(Source):
         self._spellings.update(dict.fromkeys(name for name in fields if folded(name) not in own))
         self.names = list(self._spellings)
 
+    def type(self, position: int) -> pa.DataType:
+        return pa.list_(pa.string()) if self._is_list.get(self.names[position]) else pa.string()
+
     def rows_hint(self) -> int | None:
         if self._is_array:
             return None
@@ -63,14 +73,18 @@ class JsonLines(Source):
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         names = [self.names[i] for i in positions]
-        rows: list[list[str | None]] = []
+        types, is_list = list(map(self.type, positions)), self._is_list.get
+        rows: list[list[Any]] = []
         numbers, size = [], 0
         for number, record in self._records():
             row = []
             for name in names:
                 value = record[name] if name in record else self._respelled(record, name)
                 if value is not None:
-                    if not (isinstance(value, str) and value.isascii()):
+                    if is_list(name):
+                        value = self._cells(value, name, number)
+                        size += sum(len(item) + 16 for item in value)
+                    elif not (isinstance(value, str) and value.isascii()):
                         value = self._cell(value, name, number)
                     size += len(value)
                 size += 16
@@ -78,9 +92,9 @@ class JsonLines(Source):
             rows.append(row)
             numbers.append(number)
             if size >= _lines.BLOCK_BYTES:
-                yield piece_of(rows, numbers, len(names))
+                yield _piece(rows, numbers, types)
                 rows, numbers, size = [], [], 0
-        yield piece_of(rows, numbers, len(names))
+        yield _piece(rows, numbers, types)
 
     def _respelled(self, record: dict[str, Any], name: str) -> Any:
         """The field under a spelling that is not a column of its own."""
@@ -88,6 +102,11 @@ class JsonLines(Source):
             return None
         others = (key for key in record if key not in self._spellings)
         return next((record[key] for key in others if folded(key) == folded(name)), None)
+
+    def _cells(self, values: Any, name: str, number: int) -> list[str]:
+        if not isinstance(values, list):
+            raise self._error(number, f"{name!r} holds a list in earlier objects, and none here.")
+        return [self._cell(value, name, number) for value in values if value is not None]
 
     def _cell(self, value: Any, name: str, number: int) -> str:
         if isinstance(value, bool):
@@ -132,3 +151,9 @@ class JsonLines(Source):
 
     def _error(self, number: int, problem: str) -> ValueError:
         return ValueError(f"{self.path}, {self.unit} {number}: {problem}")
+
+
+def _piece(rows: list[list[Any]], numbers: list[int], types: list[pa.DataType]) -> Piece:
+    """An empty text or list is null."""
+    columns = [pa.array([row[i] or None for row in rows], kind) for i, kind in enumerate(types)]
+    return Piece(columns, np.array(numbers, np.int64))

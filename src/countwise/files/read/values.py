@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countwise.columns.frames import is_text
+from countwise.columns.lists import holds_lists
 from countwise.definitions.numbers import NO_NUMBER
 from countwise.files.read.source import Cells, first_true
 from countwise.files.spreadsheet import PLAIN_NUMBER
@@ -78,6 +79,14 @@ def to_exact_keys(cells: Cells) -> pa.Array:
             "were kept because the model was fitted without strip=True."
         )
     return pc.if_else(padded, values, pc.coalesce(keys, values))
+
+
+def to_lists(cells: Cells) -> pa.Array:
+    """Lists as they are, or cells that may hold several values between separators."""
+    if holds_lists(cells.values):
+        return cells.values
+    cells.source.check_codes(cells)
+    return trimmed(to_text(cells))
 
 
 def to_ids(cells: Cells) -> pa.Array:
