@@ -14,3 +14,10 @@ def test_strings_of_every_width_and_length():
 @pytest.mark.parametrize("other", [None, b"bytes", 1.5, np.str_("subclass")])
 def test_anything_else_is_refused(other):
     assert Texts.if_strings(["text", other]) is None
+
+
+def test_only_ascii_is_joined():
+    strings = ["", "a\0", "long" * 40, "\x7f"]
+    data = Texts.of(strings.copy()).joined_ascii()
+    assert data[:163].tobytes() == "".join(strings).encode()
+    assert Texts.of([*strings, "é"]).joined_ascii() is None

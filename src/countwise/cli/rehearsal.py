@@ -63,6 +63,7 @@ def _categories() -> None:
         featurizer.transform(X)
         featurizer.transform_one({"id": 1, "shop": "s1"})
     featurizer.summary()
+    CountFeaturizer(crosses="auto", prior_coefficient="auto").fit_transform(X, y)
     for section in featurizer.table_.sections():  # as Spark's shuffle does
         section.add(section.get())
 

@@ -5,7 +5,7 @@ The oracle is `[key_of(value) for value in column]`.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,10 +25,13 @@ from countwise.definitions.keys import (
 )
 from countwise.kernels.hashing import hashes_of
 from countwise.kernels.key_table import KeyTable
+from countwise.kernels.python_strings import Texts
 from countwise.kernels.sparse_rows import renumber
 from countwise.kernels.strings import Spans
+from countwise.kernels.word_table import distinct_words
 
 _BLOCK = 2**15  # rows hashed at a time, so that their hashes stay in cache
+_OBJECTS_AT_ONCE = 2**13
 _NARROW_RANGE = 32
 _WORTH_ARROW = 200  # keys. It compiles a pattern anew for each call.
 _ENDS_RESPELLED = np.isin(np.arange(256), list(b"0eE"))
@@ -77,9 +80,21 @@ def _encode_objects(column: Any) -> Encoded:
         return Encoded(codes[places], keys)
     values = as_objects(column)
     try:
-        return _encode_texts(pa.chunked_array([pa.array(values, pa.string(), from_pandas=True)]))
+        return _encode_texts(pa.chunked_array([*_as_texts(values)], pa.large_string()))
     except (pa.ArrowException, TypeError, UnicodeError):  # not all strings
         return _distinct(Spans.from_bytes([key_of(value) for value in values]))
+
+
+def _as_texts(values: Any) -> Iterator[pa.Array]:
+    """Arrow's strings, a few at a time. Plain ASCII is copied without the GIL."""
+    for start in range(0, len(values), _OBJECTS_AT_ONCE):
+        some = values[start : start + _OBJECTS_AT_ONCE]
+        texts = Texts.if_strings(some.tolist() if isinstance(some, np.ndarray) else list(some))
+        if texts is None or (data := texts.joined_ascii()) is None:
+            yield pa.array(some, pa.large_string(), from_pandas=True)
+        else:
+            buffers = pa.py_buffer(texts.offsets), pa.py_buffer(data)
+            yield pa.LargeStringArray.from_buffers(texts.size, *buffers)
 
 
 def _encode_arrow(array: pa.ChunkedArray) -> Encoded:
@@ -99,11 +114,15 @@ def _encode_arrow(array: pa.ChunkedArray) -> Encoded:
         except pa.ArrowNotImplementedError:  # such as UUIDs
             return _encode_objects(array.to_pylist())
     values = pa.concat_arrays([indexed.dictionary, pa.nulls(1, indexed.type.value_type)])
-    distinct = _encode_values(values)
     positions = indexed.indices.cast(pa.int32())
     if positions.null_count:
         positions = positions.fill_null(len(values) - 1)
-    codes = positions.to_numpy().copy()
+    if 2 * len(values) > len(positions):  # a part of a column keeps the categories of the whole
+        codes, used = distinct_words(positions.to_numpy().astype(np.int64))
+        values = values.take(used)
+    else:
+        codes = positions.to_numpy().copy()
+    distinct = _encode_values(values)
     renumber(codes, distinct.codes)
     return Encoded(codes, distinct.keys)
 

@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 from countwise.core.arrays import Array
 from countwise.kernels.intrinsics import address_of
 from countwise.kernels.jit import at, kernel, kernel_with_gil, step
+from countwise.kernels.strings import PADDING
 
 _I64 = ir.IntType(64)
 ASCII = 0  # in the place of a width of 1, for a string that is known to hold nothing else
@@ -56,6 +57,14 @@ class Texts(NamedTuple):
         codes = np.empty(self.offsets[-1], np.uint32)
         _widen_all(self.addresses, self.widths, self.offsets, codes)
         return codes
+
+    def joined_ascii(self) -> Array | None:
+        """The bytes of the joined strings, with PADDING. None unless all are ASCII."""
+        if (self.widths != ASCII).any():
+            return None
+        data = np.empty(self.offsets[-1] + PADDING, np.uint8)
+        _join_ascii(self.addresses, self.offsets, data)
+        return data
 
     def write_strings(self, out: Array) -> None:
         """Fill a contiguous array of objects with new strings."""
@@ -168,6 +177,12 @@ def _make_strings(addresses: Array, widths: Array, offsets: Array, out: int) -> 
         length = offsets[i + 1] - offsets[i]
         made &= _put_string(out + 8 * i, addresses[i], max(widths[i], 1), length)
     return made
+
+
+@kernel
+def _join_ascii(addresses: Array, offsets: Array, data: Array) -> None:
+    for i in range(len(addresses)):
+        copy_ascii(data, offsets[i], addresses[i], offsets[i + 1] - offsets[i])
 
 
 @step
