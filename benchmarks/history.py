@@ -182,6 +182,8 @@ def main():
     parser.add_argument("file", nargs="?")
     parser.add_argument("--times", type=int, default=1, help="multiply the rows and the keys")
     parser.add_argument("--expected", help="a sample of the handbook's features")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--no-duckdb", action="store_true", help="it is the slower peer")
     args = parser.parse_args()
     rows = pq.read_table(args.file).combine_chunks() if args.file else transactions()
     print_machine(["countwise", "polars", "duckdb"])
@@ -194,7 +196,7 @@ def main():
         Contender("DuckDB window SQL", duckdb_windows),
         Contender("HistoryFeaturizer", ours),
     ]
-    results = [measure(contender, rows, sample, keep_output=False) for contender in contenders]
+    results = measure(contenders[:: 2 if args.no_duckdb else 1], rows, sample, args.runs)
     print_table(f"fit_transform: {len(rows):,} rows, 36 columns", results)
     print_live(rows)
 
