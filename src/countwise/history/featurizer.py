@@ -125,7 +125,7 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
         plan = self._first_plan(batch)
         events = plan.read(batch)
         table = plan.table_of(events, batch)
-        features = self._describer_of(table).describe(table, events)
+        features = self._describer_of(table).describe(table, events, is_all=True)
         table.hold_columns(Hold.SERVED)
         self._adopt(table.trimmed())
         return features

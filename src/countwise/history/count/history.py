@@ -113,12 +113,9 @@ class History(NamedTuple):
         schema.check_clock(clock)
         return self.conformed(schema, clock, self.classes)
 
-    def prepared(self, n_threads: int) -> "History":
-        """The same, ready for many questions from many threads."""
-        rows, labels = self.rows.settled(), self.labels.settled()
-        rows.ledgers(n_threads)
-        labels.ledgers(n_threads)
-        return self._replace(rows=rows, labels=labels)
+    def settled(self) -> "History":
+        """The same, with no loose entries, which would slow down many questions."""
+        return self._replace(rows=self.rows.settled(), labels=self.labels.settled())
 
     def renumbered(self, ids: Sequence[Array]) -> "History":
         """The same, with `ids[source][key]` in place of each key."""

@@ -36,9 +36,9 @@ _WORTH_THREADS = 50_000
 class Level:
     """A run, and its ledger from the first question on."""
 
-    def __init__(self, run: Run, measures: Measures) -> None:
+    def __init__(self, run: Run, measures: Measures, places: range | None = None) -> None:
         self.run, self.times, self._measures = run, run.times, measures
-        self.places = places_of(run.values, measures.squares)
+        self.places = places_of(run.values, measures.squares) if places is None else places
         self._ledger: Ledger | None = None
 
     def ledger(self, n_threads: int = 1) -> Ledger:
@@ -181,6 +181,19 @@ class Log(NamedTuple):
             (listed, starts, ends), counts = ledger.directory, ledger.counts
             sizes[series.searchsorted(listed)] += counts[ends] - counts[starts]
         return series, sizes
+
+    def stretch(self, first: int, last: int) -> "Log":
+        """A view of the series from one to another, in a log of one packed run.
+
+        Its ledger is small enough to stay in the cache, and is dropped with it.
+        """
+        (level,) = self.levels
+        directory, times, values = level.run
+        low, high = directory[0].searchsorted([first, last + 1])
+        start, end = directory[1, low], directory[2, high - 1]
+        directory = directory[:, low:high] - [[0], [start], [start]]
+        run = Run(directory, times[start:end], np.ascontiguousarray(values[:, start:end]))
+        return self._replace(levels=(Level(run, self.measures, level.places),))
 
     def ledgers(self, n_threads: int = 1) -> list[Ledger]:
         return [*self.folded, *[level.ledger(n_threads) for level in self.levels]]

@@ -49,19 +49,27 @@ class HistoryDescriber:
         return self.describe(table, events)
 
     def describe(
-        self, table: HistoryTable, events: Events, given_priors: Array | None = None
+        self,
+        table: HistoryTable,
+        events: Events,
+        given_priors: Array | None = None,
+        is_all: bool = False,
     ) -> Array:
         """Each source's rows are described in the order of their keys, a block at a time.
 
-        The priors are given if the table has only some of the labels.
+        The priors are given if the table has only some of the labels. `is_all` says that it is
+        the table of just these events, so that a block needs one stretch of its entries.
         """
         out = np.empty((events.size, len(self.layout.names)))
         if not events.size or events.clock is None:
             return out
         clock, first_row, size = events.clock, events.by_time[0], self._block_size
-        history = table.history.on(self.schema, clock).prepared(events.n_threads)
+        history = table.history.on(self.schema, clock).settled()
         self._require_unfolded(history, clock, events.times[first_row].item(), f"Row {first_row}")
         windows, strands = self._windows(clock), events.strands
+        in_stretches = is_all and all(np.diff(strand.starts).max() <= size for strand in strands)
+        for log in [history.labels] if in_stretches else [history.labels, history.rows]:
+            log.ledgers(events.n_threads)  # once, before the threads ask for them
         priors = self._priors(history, events) if given_priors is None else given_priors
         series = [
             series_of(source, keys.find(column.keys).astype(np.int64))
@@ -73,9 +81,10 @@ class HistoryDescriber:
             rows = strands[source].order[start : start + size]
             asked = strands[source].spread(series[source], start, start + size)
             (moments,) = _gathered(events.times[np.newaxis], rows)
+            log = history.rows.stretch(asked[0], asked[-1]) if in_stretches else history.rows
             block = self._block(
                 clock,
-                _summary(history.rows, asked, moments, windows, 1),
+                _summary(log, asked, moments, windows, 1),
                 _summary(history.labels, asked, moments, windows, history.n_slots),
                 _gathered(events.values, rows),
                 _gathered(priors, rows),
