@@ -123,7 +123,10 @@ class Planner(NamedTuple):
         wanted = {name: roles[name] for name in _of_single_values(plan.keying)}
         batch = survey.sample(plan.reads._replace(columns=wanted), SAMPLE_ROWS, seed)
         if batch is None or not (sample := Sample(batch, plan.labelling, seed)).size:
-            raise ValueError("There are no rows to choose crosses or bins from.")
+            raise ValueError(
+                "Crosses and bins need rows to be chosen from: there are none, or every sample "
+                "weight is zero."
+            )
         keying = plan.keying
         keying = keying._replace(bins={**keying.bins, **self._bins(keying, sample, survey)})
         if _is_auto(self.crosses):

@@ -52,6 +52,7 @@ def _categories() -> None:
     choices: list[dict[str, Any]] = [
         {"crosses": 2, "garbage_bin_threshold": 2, "noise_scale": 1},
         {"dtype": np.float32},
+        {"crosses": "auto", "prior_coefficient": "auto"},
         {"table": "sketch", "sketch_bits": 8},
         {},
     ]

@@ -12,14 +12,17 @@ from itertools import islice
 from countwise.categorical.search.residuals import Codes, Residuals
 from countwise.columns.sources import Source
 
-# The budget. docs/categories.md states it.
+# The budget. docs/auto.md states it.
 MOST_CROSSES, MOST_MEMBERS = 24, 4
 _MOST_PAIRS, _ROWS_OF_ALL_PAIRS, _PAIRS_KEPT = 5_000, 50_000_000, 64
 _PARTNERS = 16  # the columns that may join a cross
 _SEEDS = 3  # the pairs that are extended even if they are not chosen
 _MOST_TRIALS = 1_500
+
 _LEAST_GAIN = 1e-5
-_DOUBTFUL_PER_REAL = 2
+_GAIN_PER_PLACE, _MOST_PLACES = 0.001, 8
+# Trees find a cross with few values by themselves, so it must gain more to be worth its columns.
+_SMALL, _GAIN_OF_SMALL = 256, 0.01
 _SMOOTHINGS = (1.0, 0.2, 5.0)  # for single columns, so that no cross gains by making up for one
 
 
@@ -27,6 +30,8 @@ def best_crosses(columns: Mapping[str, Codes], residuals: Residuals) -> list[Sou
     """In the order in which they were chosen. The members of each are in that of `columns`."""
     gains = {name: residuals.gain(codes).share for name, codes in columns.items()}
     ranked = sorted(columns, key=lambda name: (-gains[name], name))
+    for name in ranked:
+        residuals.learn(columns[name].frequencies())
     for smoothing in _SMOOTHINGS:
         for name in ranked:
             residuals.learn(columns[name], smoothing)
@@ -61,9 +66,9 @@ class _Search:
         self._columns, self._residuals = columns, residuals
         self._stems: dict[Source, Codes] = {}  # of the crosses that were extended
         self._offered: set[frozenset[str]] = set()
-        # Minus the gain, the cross, how many had been chosen by then, and if the gain is real.
+        # Minus the gain, the cross, how many had been learned by then, and if the gain is real.
         self._queue: list[tuple[float, Source, int, bool]] = []
-        self._n_trials = self._places = 0
+        self._n_trials, self._n_learned, self._places = 0, 0, 0.0
 
     def offer(self, crosses: Iterable[Source]) -> None:
         for cross in crosses:
@@ -80,27 +85,37 @@ class _Search:
         return [cross for _, cross, *_ in heapq.nsmallest(n, self._queue)]
 
     def choose(self) -> Source | None:
-        """Take the best cross, unless what it adds is noise or the budget is spent.
+        """Learn the best cross, unless what it adds is noise or the budget is spent.
 
-        Each cross that beats the noise shows that columns interact, and earns a place for a few
-        that fall short of it.
+        What the certain crosses gain shows how much the columns interact, and earns places for
+        some doubtful ones.
         """
         while self._queue and self._n_trials < _MOST_TRIALS:
-            _, cross, n_chosen, is_real = heapq.heappop(self._queue)
-            if n_chosen < len(self.chosen):
+            minus_gain, cross, n_learned, is_real = heapq.heappop(self._queue)
+            if n_learned < self._n_learned:
                 self._score(cross)
-            elif is_real or self._places:
-                self._places += _DOUBTFUL_PER_REAL if is_real else -1
-                self._residuals.learn(self._codes(cross))
-                self.chosen.append(cross)
+            elif is_real or self._places >= 1:
+                for codes in self._aspects(cross):
+                    self._residuals.learn(codes)
+                self._n_learned += 1
+                if -minus_gain >= _GAIN_OF_SMALL or codes.n_distinct > _SMALL:
+                    earned = min(-minus_gain / _GAIN_PER_PLACE, _MOST_PLACES)
+                    self._places += earned if is_real else -1
+                    self.chosen.append(cross)
                 return cross
         return None
 
     def _score(self, cross: Source) -> None:
         self._n_trials += 1
-        gain = self._residuals.gain(self._codes(cross))
-        if gain.share >= _LEAST_GAIN:
-            heapq.heappush(self._queue, (-gain.share, cross, len(self.chosen), gain.is_real))
+        gains = list(map(self._residuals.gain, self._aspects(cross)))
+        share, is_real = sum(gain.share for gain in gains), any(gain.is_real for gain in gains)
+        if share >= _LEAST_GAIN:
+            heapq.heappush(self._queue, (-share, cross, self._n_learned, is_real))
+
+    def _aspects(self, cross: Source) -> list[Codes]:
+        """Among many values a rare one may tell something, whichever it is. The values come last."""
+        codes = self._codes(cross)
+        return [codes.frequencies(), codes] if codes.n_distinct > _SMALL else [codes]
 
     def _codes(self, cross: Source) -> Codes:
         if cross[:-1] in self._stems:

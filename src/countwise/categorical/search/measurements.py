@@ -19,7 +19,7 @@ _PADDED = r"^\s*(\+|0[0-9])"  # as ZIP codes and telephone numbers are
 
 
 def edges_if_measured(sample: Sample, name: str, is_typed: bool) -> Edges | None:
-    """Fractions are measurements. Whole numbers are if their bins tell all that they tell."""
+    """In doubt, fractions are measurements and whole numbers are codes."""
     column = sample.column(name)
     numbers = _numbers(column, is_typed)
     if numbers is None:
@@ -29,9 +29,13 @@ def edges_if_measured(sample: Sample, name: str, is_typed: bool) -> Edges | None
     if len(distinct) <= n_bins:
         return None
     edges = quantile_edges(numbers, n_bins)
+    ranks = np.unique(numbers, return_inverse=True)[1]
+    (coarse, exact), residuals = sample.shuffled([binned(numbers, edges), encode(ranks)])
     if (distinct % 1).any():
-        return edges
-    (coarse, exact), residuals = sample.shuffled([binned(numbers, edges), encode(column)])
+        of_values = residuals.gain(exact)
+        return (
+            None if of_values.is_real and of_values.share > residuals.gain(coarse).share else edges
+        )
     if not residuals.gain(coarse).is_real:
         return None
     residuals.learn(coarse)

@@ -30,6 +30,10 @@ class Codes(NamedTuple):
     of_row: Array  # int32
     limit: int
 
+    @property
+    def n_distinct(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.of_row)))
+
     def crossed(self, other: "Codes") -> "Codes":
         limit = self.limit * other.limit
         if limit <= 2 * len(self.of_row):
@@ -37,6 +41,12 @@ class Codes(NamedTuple):
         table = KeyTable(len(self.of_row))
         codes = table.add(Spans.from_rows(np.stack([self.of_row, other.of_row], axis=1)))
         return Codes(codes, len(table))
+
+    def frequencies(self) -> "Codes":
+        """Values that are about equally frequent, as one. It is what the feature "total" tells."""
+        sizes = np.maximum(np.bincount(self.of_row), 1)
+        levels = (2 * np.log2(sizes)).astype(np.int32)
+        return Codes(levels.take(self.of_row), int(levels.max()) + 1)
 
     def first(self, n_rows: int) -> "Codes":
         return Codes(self.of_row[:n_rows], self.limit)
