@@ -1,6 +1,7 @@
 """What only a real process shows: signals, locks, terminals, pipes and imports."""
 
 import os
+import re
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -44,7 +45,7 @@ atexit.register(lambda: print(*sys.modules, file=sys.stderr))
     process = start("--help", prelude)
     out, modules = process.communicate()
     assert process.returncode == 0
-    assert out.count("Usage:") == len(COMMANDS) + 1 == 13
+    assert out.count("Usage:") == len(COMMANDS) + 1 == 14
     assert "typer" in modules.split()
     assert not {"numba", "sklearn", "numpy", "pyarrow"} & set(modules.split())
 
@@ -52,7 +53,7 @@ atexit.register(lambda: print(*sys.modules, file=sys.stderr))
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_an_example_and_plain_metavars(run, name):
     text = run(f"{name} --help").out
-    assert f"  countwise {name} " in text.partition("Example")[2]
+    assert re.search(rf"  countwise {name}\s", text.partition("Example")[2])
     assert not set("<>{}") & set(text)
 
 

@@ -25,5 +25,6 @@ class Command(TyperCommand):
             entry = spelling, parameter.help + " Required." * parameter.required
             sections.setdefault(heading, []).append(entry)
         for heading, entries in sections.items():
-            with formatter.section(heading):
-                formatter.write_dl(entries)
+            if entries:
+                with formatter.section(heading):
+                    formatter.write_dl(entries)
