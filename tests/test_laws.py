@@ -227,7 +227,7 @@ def test_files_give_what_memory_gives(case, tmp_path):
     assert_allclose(found, case.features(case.fit(ALL)), rtol=1e-12)
 
 
-@cases(lambda case: case.learns and hasattr(case.estimator, "forget"))
+@cases(lambda case: case.learns and case.decays and hasattr(case.estimator, "forget"))
 def test_adding_and_forgetting_equals_never_adding(case):
     expected = case.features(case.fit(EARLY))
     model = case.fit(EARLY).partial_fit(*case.data(LATE), batch_id="late")

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 from countwise.categorical import CountFeaturizer
 from countwise.columns.frames import Frame
+from countwise.core.messages import Message, Setting
 from countwise.core.modelfile import require
 from countwise.core.names import unknown_column
 from countwise.estimator import decode_estimator
@@ -127,7 +128,19 @@ class CounterKind(Kind):
         columns, counter = listed(table.categorical), table.counter or CountFeaturizer()
         if not (columns or (counter.crosses and counter.crosses != "auto")):
             return {}
-        return self.from_attribute(clone(counter).set_params(columns=columns))
+        counter = clone(counter).set_params(columns=columns)
+        if table.history is not None:
+            if table.history.has_late_labels:
+                raise ValueError(
+                    Message(
+                        "Categories would see each label at once, before the history says that it "
+                        "is known, which leaks. Give those columns to the history too, with ",
+                        Setting("windows", "all"),
+                        " among its windows.",
+                    )
+                )
+            counter.set_params(cv="ordered")  # folds would let a row learn from its future
+        return self.from_attribute(counter)
 
     def columns(self, place: Place, part: Any) -> list[str]:
         if part.__sklearn_is_fitted__():

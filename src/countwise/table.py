@@ -11,6 +11,7 @@ from typing_extensions import Self
 
 from countwise.categorical import CountFeaturizer
 from countwise.columns.survey import RowsInMemory
+from countwise.columns.times import read_times
 from countwise.core.arrays import Array
 from countwise.core.guard import Guard
 from countwise.core.modelfile import State, require
@@ -157,6 +158,9 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
     ) -> sp.csr_matrix:
         """Count the rows, and describe each without its own label, as CountFeaturizer does."""
         batch, parts = self._batch(X, y, sample_weight), self._new_parts()
+        if times is None and _COUNTER in parts and _HISTORY in parts:
+            time = parts[_HISTORY].time
+            times, _ = read_times(batch.X.column(time), time)
         blocks = [
             part.fit_transform(*self._arguments(place, part, batch, groups, times))
             for place, part in parts.items()

@@ -67,6 +67,8 @@ def test_the_daily_routine(run):
     today.drop(columns="fraud").to_csv("today.csv", index=False)
     today.drop(columns="amount").to_csv("labels.csv", index=False)
     run(f"featurize past.csv {LATE} --keep 10d -o train.parquet --save m.cw")
+    assert "update first" in run("transform m.cw today.csv -o early.csv").err
+    assert "later than all" in run("update m.cw labels.csv --labels-only", code=1).err
     assert "no column 'fraud'" in run("update m.cw today.csv").err
     assert "Nothing is new" in run("update m.cw today.csv").err
     run("transform m.cw today.csv -o today_out.csv")  # counted rows see only their past
@@ -77,6 +79,11 @@ def test_the_daily_routine(run):
     served = countwise.load("m.cw").transform_one(later.iloc[0].to_dict()).toarray()[0]
     assert_array_equal(served, expected(pd.concat([past, today, later])).iloc[-1])
     assert "--keep 10d has folded" in run("transform m.cw past.csv -o old.csv", code=1).err
+    assert (
+        "labels for 2,400" in run("update m.cw labels.csv --labels-only --count-again", code=1).err
+    )
+    run("modify m.cw --prior-coefficient 9 -o smooth.cw")
+    assert countwise.load("smooth.cw").history_.prior_coefficient == 9
     assert "--half-life" in run("update m.cw past.csv --count-again --decay 0.5", code=1).err
 
 
@@ -106,12 +113,26 @@ def test_times_that_are_numbers_and_a_remembered_format(run):
 
 
 def test_beside_other_columns_and_with_a_test_set(run):
+    rows = ROWS.assign(fraud=[*ROWS.fraud[:-1], 2])  # a class that only a test row has
+    rows.to_csv("a.csv", index=False)
+    split = "--test-size 0.2 --test-output test.parquet"
+    run(f"featurize a.csv {LATE} --numeric amount {split} -o train.parquet")
+    size = len(pd.read_parquet("train.parquet", columns=["amount"]))
+    assert_holds("train.parquet", expected(rows)[:size])
+    assert_holds("test.parquet", expected(rows)[size:])
+
+
+def test_categories_beside_a_history_see_no_more_than_it(run):
     ROWS.to_csv("a.csv", index=False)
-    others = "--categorical terminal --numeric amount --test-size 0.2 --test-output test.parquet"
-    run(f"featurize a.csv {LATE} {others} -o train.parquet")
-    size = len(pd.read_parquet("train.parquet", columns=["terminal_IsBackoff", "amount"]))
-    assert_holds("train.parquet", expected()[:size])
-    assert_holds("test.parquet", expected()[size:])
+    assert "--window all" in run(f"featurize a.csv {LATE} --categorical card -o a.npz", code=1).err
+    run(f"featurize a.csv {FLAGS} --window all --categorical card -o out.parquet")
+    history = HistoryFeaturizer("card", time="paid_at", windows="all")
+    table = countwise.TableFeaturizer(categorical=["card"], history=history, label="fraud")
+    in_memory = pd.DataFrame(
+        table.fit_transform(ROWS).toarray(), None, table.get_feature_names_out()
+    )
+    for found in (pd.read_parquet("out.parquet"), in_memory):
+        assert_array_equal(found.card_Class001_Count, found.card_Class001_Count_all)
 
 
 def test_explain_report_and_merge(run):

@@ -118,6 +118,27 @@ def test_a_batch_id_is_counted_once():
         history.merge(history)
 
 
+def test_labels_without_an_event_of_their_own_are_refused():
+    X = {"card": ["a", "a", "b", "b"], "shop": [1] * 4, "at": [1, 5, 5, 9], "amount": [1] * 4}
+    history = featurizer(label_delay=2, classes=[0, 1]).fit(X, [0, None, None, None])
+    before = history.transform(X)
+    for rows, message in [
+        (
+            take(X, [1, 0]),
+            r"At 1, a value of 'card' would have more labels \(2\) than events \(1\)",
+        ),
+        (take(X, [1, 2]) | {"at": [5, 10]}, "later than all"),
+        (X, "5 labels for 4 events"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            history.add_labels(rows, [1] * len(rows["at"]))
+    with pytest.raises(ValueError, match="later than all"):
+        history.add_label_one(row_of(X, 0) | {"at": 10}, 1)
+    with pytest.raises(ValueError, match="cannot take single events out"):
+        history.forget(X)
+    assert_array_equal(history.transform(X), before)
+
+
 def test_columns_hold_still():
     X, y = random_events(0)
     history = featurizer().fit(X, y)
@@ -148,6 +169,7 @@ def test_an_erased_key_is_unseen_and_leaves_no_trace(tmp_path):
         now | {"card": [c and c.replace("secret", "new") for c in X["card"]]}
     )
     history.forget_keys("card", "secret")
+    assert b"secret" not in history.table_.keys[0].keys.to_bytes()
     assert b"secret" not in saved(history, tmp_path / "history.cw")
     for erased in (history, countwise.load(tmp_path / "history.cw")):
         assert_array_equal(erased.transform(now), expected)

@@ -52,14 +52,26 @@ def for_files(model: Any, text_column: str | None) -> TableFeaturizer:
     return table
 
 
-def for_test_rows(model: TableFeaturizer, all_rows: passes.Driver) -> TableFeaturizer:
-    """The model with a history of all rows: in service, a row sees those just before it too."""
-    if model.history_ is None:
-        return model
-    classes, twin = model.history_.table_.classes, copy.copy(model)
-    history = clone(model.history_).set_params(keep=None, classes=classes or None)
-    twin.history_ = passes.fit(history, all_rows)
-    return twin
+def history_of_all(model: TableFeaturizer, all_rows: passes.Driver) -> HistoryFeaturizer | None:
+    """The history for test rows: in service, a row sees those just before it too.
+
+    The model is told its classes, so that training and test rows get the same columns.
+    """
+    if model.history is None:
+        return None
+    history = passes.fit(clone(model.history).set_params(keep=None), all_rows)
+    classes = history.table_.classes
+    model.history.set_params(
+        **{"target_type": "numeric"} if classes is None else {"classes": classes or None}
+    )
+    return history
+
+
+def with_history(model: TableFeaturizer, history: HistoryFeaturizer | None) -> TableFeaturizer:
+    if history is not None:
+        model = copy.copy(model)
+        model.history_ = history
+    return model
 
 
 def check_vectorizer(vectorizer: Any) -> None:

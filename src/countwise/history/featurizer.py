@@ -17,7 +17,7 @@ from countwise.core.guard import Step
 from countwise.core.listing import Listing
 from countwise.core.modelfile import State
 from countwise.estimator import Estimator, public
-from countwise.history.count.history_table import HistoryTable
+from countwise.history.count.history_table import CANNOT_FORGET, HistoryTable
 from countwise.history.derive.describer import HistoryDescriber
 from countwise.history.derive.explanation import explanation
 from countwise.history.derive.features import DEFAULT_FEATURES, spans_of
@@ -163,7 +163,7 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
     def add_labels(self, X: Any, y: Any, *, batch_id: Any = None, refresh: bool = False) -> Self:
         """Add the labels of events that were counted without them. `X` has their keys and times.
 
-        Each label must be added once: a `batch_id` makes a retry harmless.
+        Each label must be added once, after its event: a `batch_id` makes a retry harmless.
         """
         if y is None:
             raise ValueError("add_labels needs the labels: y is None.")
@@ -177,6 +177,16 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
         if self._record_quickly(row, y, with_row=False):
             return self
         return self.add_labels(Live.as_columns(row), [y])
+
+    def forget(self, X: Any, y: Any = None, *, batch_id: Any = None) -> Self:
+        """Refused, since folded totals cannot give an event back. See `forget_keys`."""
+        raise ValueError(CANNOT_FORGET)
+
+    def modify(self, **params: Any) -> Self:
+        """A new featurizer with the same events and other windows, features or smoothing."""
+        modified: Self = self.merge_all([]).set_params(**params)
+        modified._live(modified.table_)  # refuses what needs a recount
+        return modified
 
     def explain(self, row: Mapping[Any, Any]) -> Listing:
         """What each window of a row's keys held at its time, which is by default just after all.
@@ -243,6 +253,11 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
     @property
     def reads(self) -> Reads:
         return self._plan(typed=True).reads
+
+    @property
+    def has_late_labels(self) -> bool:
+        schema = self._plan(typed=True).schema
+        return schema.label_time is not None or schema.delay.size > 0
 
     @property
     def least_keep(self) -> Any:

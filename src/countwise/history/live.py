@@ -46,6 +46,9 @@ class Live:
         if slot is None:
             return []
         event = table.event(row, clock)
+        history = table.history
+        if not with_row and (history.n_labels >= history.n_rows or event.time > history.latest):  # type: ignore[operator]
+            return []
         return table.stage_one(event, Label(event.label_time(), slot, values), with_row)
 
     @staticmethod

@@ -49,9 +49,13 @@ class HistoryPlan(Plan):
         """The table of these events, with nothing folded yet."""
         labels = read_labels(events, batch.y, self.schema, self.labelling)
         history = History.of(self.schema, events, labels, self.with_rows)
-        return self._table([KeyTable.of(column.keys) for column in events.keys], history)
+        table = self._table([KeyTable.of(column.keys) for column in events.keys], history)
+        if len(labels.order) and not self.with_rows:
+            table.last_labelled = events.times[labels.order].max().item()
+        return table
 
     def _table(self, keys: list[KeyTable], history: History) -> HistoryTable:
         table = HistoryTable(self.schema, keys, history)
         table.labelling, table.folds = self.labelling, self.folds
+        table.labels_only = not self.with_rows
         return table

@@ -64,7 +64,7 @@ def featurize(
     from countwise.cli.holdout import Split, SplitRows
     from countwise.cli.inputs import FirstRows, open_files
     from countwise.cli.label_numbers import remember_labels
-    from countwise.cli.models import contents, for_test_rows
+    from countwise.cli.models import contents, history_of_all, with_history
     from countwise.cli.models import save as save_model
     from countwise.cli.outputs import Output
     from countwise.cli.settings import new_model
@@ -99,12 +99,15 @@ def featurize(
         else partial(SplitRows, Split(test.test_size, seed, group, time))
     )
     rows = source(files, model.label, model.weight, group, time, skips_repeats=not count_again)
+    whole = None
+    if test_destination is not None:
+        whole = history_of_all(model, FirstRows(files, model.label, skips_repeats=not count_again))
     model, describer = passes.fit_transform(model, rows)
     remember_labels(model, rows.files, model.label)
     destination.write(model, describer, rows)
     if test_destination is not None and isinstance(rows, SplitRows):
         rows.turn_to_test()
-        tester = for_test_rows(model, FirstRows(rows.files, model.label, skips_repeats=False))
+        tester = with_history(model, whole)
         test_destination.write(tester, tester.describer(), rows)
     if save is not None:
         with writing_model(save):

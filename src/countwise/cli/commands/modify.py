@@ -1,4 +1,4 @@
-from countwise.cli.console import Misuse
+from countwise.cli.console import Misuse, flag_of
 from countwise.cli.flags import (
     FormulaFlags,
     Model,
@@ -26,6 +26,20 @@ def modify(model: Model, *, output: OtherModel = None, formula: FormulaFlags) ->
         raise Misuse("Name a setting to change, such as --prior-coefficient.")
     with writing_model(output or model, model):
         saved = load(model)
+        table = as_table(saved)
+        if table.history_ is not None and (table.counter_ is None or "prior_coefficient" in params):
+            is_alone = table.counter_ is None
+            own = params if is_alone else {"prior_coefficient": params["prior_coefficient"]}
+            for name in sorted(own.keys() - {"features", "prior_coefficient"}):
+                raise Misuse(f"{flag_of(name)} does not apply to a history.")
+            history = table.history_.modify(**own)
+            if saved is table:
+                saved.history_, saved.history = history, clone(history)
+            else:
+                saved = history
+            if is_alone:
+                save(saved, as_table(saved), output or model)
+                return
         counter = counter_of(saved, "modify").modify(**params)
         if isinstance(saved, TableFeaturizer):
             saved.counter_, saved.counter = counter, clone(counter)

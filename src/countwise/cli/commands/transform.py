@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from countwise.cli.console import say
 from countwise.cli.flags import (
     Data,
     Model,
@@ -56,4 +57,11 @@ def transform(
                     f"The model has already counted {path}, so these rows would see their own "
                     "labels. For training rows use featurize. To go ahead, pass --allow-counted."
                 )
+    if table.history_ is not None and not {*rows.fingerprints(describer.reads).values()} <= {
+        *counted
+    }:
+        say(
+            "Note: the history has not counted these rows, so they do not see each other, as "
+            "training rows do. For that, update first."
+        )
     destination.write(table, describer, rows, classes)

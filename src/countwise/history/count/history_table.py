@@ -14,7 +14,8 @@ from countwise.columns.times import Clock, Tick
 from countwise.core.guard import Step, assign
 from countwise.core.messages import Message, Setting
 from countwise.core.modelfile import State
-from countwise.history.count.history import History, Label, series_of
+from countwise.history.count.history import History, Label, either, series_of
+from countwise.history.count.late_labels import check_labels
 from countwise.history.count.stored import decode_history, encode_history
 from countwise.history.read.event import Event
 from countwise.history.read.schema import Schema
@@ -22,11 +23,13 @@ from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.strings import Spans
 from countwise.protocol import Change, Hold, Table
 
+CANNOT_FORGET = "A history cannot take single events out. Erase their keys, or count it anew."
+
 
 class HistoryTable(Table):
-    """Keys are only ever added, and one without entries is as good as unseen.
+    """An update only adds keys, and one without entries is as good as unseen.
 
-    So a change may add its keys while it is staged, and has one step: to assign the new history.
+    So it may add its keys while it is staged, and has one step: to assign the new history.
     """
 
     def __init__(self, schema: Schema, keys: Sequence[KeyTable], history: History) -> None:
@@ -34,6 +37,8 @@ class HistoryTable(Table):
         self.schema, self.keys, self.history = schema, keys, history
         self.labelling = Labelling("classes")  # how its rows were read
         self.folds = True  # whether `keep` applies to it yet
+        self.labels_only = False  # whether its events are in the table that it will be added to
+        self.last_labelled: Tick | None = None  # if so, the time of the latest of them
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -56,6 +61,7 @@ class HistoryTable(Table):
         """A table to which `keep` applies. It takes over the keys, so this one is only to read."""
         table = HistoryTable(self.schema, self.keys, self.history)
         table.labelling, table.history = self.labelling, _kept(self.history, self.schema)
+        table.labels_only, table.last_labelled = self.labels_only, self.last_labelled
         table.remember(self.batches)
         table.hold_columns(self.hold)
         return table
@@ -65,9 +71,7 @@ class HistoryTable(Table):
 
     def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
         if change.action == "forget":
-            raise ValueError(
-                "A history cannot take single events out. Erase their keys, or count it anew."
-            )
+            raise ValueError(CANNOT_FORGET)
         if change.decay != 1 or change.weight != 1:
             raise ValueError(
                 Message(
@@ -83,6 +87,11 @@ class HistoryTable(Table):
         ids = [ours.add(theirs.keys) for ours, theirs in zip(self.keys, other.keys, strict=True)]
         added = other.history.conformed(self.schema, clock, classes).renumbered(ids)
         history = self.history.conformed(self.schema, clock, classes).joined(added)
+        if self.labels_only:
+            last = either(max, self.last_labelled, other.last_labelled)
+            return [assign(self, history=history, last_labelled=last)]
+        if other.last_labelled is not None:
+            check_labels(history, added.labels, other.last_labelled, self.schema)
         return [assign(self, history=_kept(history, self.schema) if self.folds else history)]
 
     @property
@@ -91,11 +100,16 @@ class HistoryTable(Table):
 
     def stage_erasure(self, column: str, values: Sequence[Any]) -> list[Step]:
         erased, gone = self.values[column].keys_for(values, self.schema.strip), []
+        keys, ids = list(self.keys), [np.arange(len(table)) for table in self.keys]
         for place, source in enumerate(self.schema.sources):
             if column in source:
-                members = members_of(self.keys[place].keys, source.index(column))
-                gone.append(series_of(place, np.flatnonzero(erased.find(members) != ABSENT)))
-        return [assign(self, history=self.history.without(np.concatenate(gone)))]
+                stays = erased.find(members_of(keys[place].keys, source.index(column))) == ABSENT
+                gone.append(series_of(place, np.flatnonzero(~stays)))
+                keys[place] = KeyTable.of(keys[place].keys.take(np.flatnonzero(stays)))
+                ids[place] = stays.cumsum() - 1
+        history = self.history.without(np.concatenate(gone)).renumbered(ids)
+        counted = values_in(dict(zip(self.schema.sources, keys, strict=True)))
+        return [assign(self, keys=keys, history=history, values=counted, derived={})]
 
     def stage_one(self, event: Event, label: Label | None, with_row: bool) -> list[Step]:
         values, ids = event.values() if with_row else None, event.ids

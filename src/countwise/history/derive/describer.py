@@ -8,7 +8,7 @@ import numpy as np
 from countwise.columns.times import Clock, Tick, clock_of
 from countwise.core.arrays import Array
 from countwise.core.messages import Message, Setting
-from countwise.definitions.windows import SECOND
+from countwise.definitions.windows import SECOND, spelled
 from countwise.history.count.history import History, series_of
 from countwise.history.count.history_table import HistoryTable
 from countwise.history.count.log import Log
@@ -23,6 +23,7 @@ from countwise.kernels.threads import map_threads
 from countwise.protocol import Batch
 
 _NUMBERS_PER_BLOCK = 120_000  # features worked out at a time, so that their totals stay in cache
+_HOUR = 3600 * SECOND
 _FIRST = np.zeros(1, np.int32)
 _SMOOTHED = Statistic.LOG_ODDS, Statistic.RATE, Statistic.TARGET_MEAN
 
@@ -153,12 +154,16 @@ class HistoryDescriber:
             return
         reach = self.reach
         if time <= horizon or time - reach < horizon:
+            lag = (history.latest or 0) - time + reach
+            needed = spelled(-(-int(lag) // _HOUR) * _HOUR) if clock.dated else lag
             raise ValueError(
                 Message(
                     f"{subject}, at {clock.shown(time)}, needs events that ",
                     Setting("keep", keep and keep.name),
                     f" has folded: those up to {clock.shown(horizon)}. Only rows after "
-                    f"{clock.shown(horizon + reach)} can be described. Fit anew and keep more.",
+                    f"{clock.shown(horizon + reach)} can be described. This one needs a history "
+                    f"that keeps at least {needed}: the longest window, and as much as rows "
+                    "lag the latest event.",
                 )
             )
 
