@@ -62,7 +62,7 @@ def test_the_shares_are_those_that_pandas_finds(model):
         ("shop", lambda values: "new " + values, "unseen, up from"),
         ("note", lambda values: values.str.replace("w", "x"), "unseen, up from"),
         ("note", lambda values: values.str.replace(r"\bw[1-9]\b", "", regex=True), "drift of"),
-        ("note", lambda values: " ", "all missing"),
+        ("note", lambda values: values.where(values.index % 9 == 0), "missing, up from"),
     ],
 )
 def test_each_kind_of_change_is_named(model, column, spoil, problem):
@@ -92,3 +92,19 @@ def test_a_history_tells_its_new_keys():
     history = HistoryFeaturizer("card", time="at", windows=[1]).fit({"card": ["ab"], "at": [1]})
     (found,) = history.check({"card": ["ab", "AB", "c", None]})
     assert (found["missing"], found["unseen"], found["examples"]) == (0.25, 0.5, [("AB", "ab")])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        CountFeaturizer(["shop"], table="sketch", sketch_bits=12),
+        HistoryFeaturizer("shop", time="at", windows=[1]),
+        TableFeaturizer(numeric=["at"]),
+        TableFeaturizer(["note"], vectorizer=TfidfVectorizer(vocabulary=["w1", "w2"])),
+    ],
+)
+def test_models_that_keep_less_still_notice_a_break(model):
+    old, new = (rows(seed).assign(at=range(4000)) for seed in (0, 1))
+    broken = new.assign(shop="new " + new.shop, note="другой язык", at=None)
+    model.fit(old, old.y)
+    assert [bool(next(iter(model.check(X)))["problems"]) for X in (new, broken)] == [False, True]

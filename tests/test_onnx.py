@@ -93,6 +93,16 @@ def test_one_tensor_holds_all_columns(new):
     assert_allclose(run(counter, new, {"X": new})[0], counter.transform(new), rtol=1e-6)
 
 
+def test_a_model_of_the_commands_converts_for_trimmed_inputs():
+    counter, new = (
+        cw.CountFeaturizer(strip=True).fit([[" a"], [""]], [0, 1]),
+        np.array([["a"], [""]]),
+    )
+    graph = to_onnx(counter, new, options={id(counter): {"trimmed": True}}).SerializeToString()
+    found = onnxruntime.InferenceSession(graph).run(None, {"X": new})[0]
+    assert_allclose(found, counter.transform(new), rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("params", "values", "sample", "message"),
     [

@@ -64,7 +64,8 @@ def test_an_erased_value_leaves_no_trace(tmp_path):
     counter = CountFeaturizer(crosses=[("shop", "who")], features=["total"], strip=True)
     table = TableFeaturizer(categorical=["who", "shop"], label="y", counter=counter).fit(rows)
     table.transform(rows)
-    table.forget_keys("who", [" ann@x", 501, "nobody"]).save(tmp_path / "model.cw")
+    with pytest.warns(UserWarning, match="'who' has no 'nobody' to erase"):
+        table.forget_keys("who", [" ann@x", 501, "nobody"]).save(tmp_path / "model.cw")
     assert table.transform(rows).toarray().tolist() == [[0, 2, 0], [1, 2, 1], [0, 2, 0], [0, 2, 0]]
     for stored in ((tmp_path / "model.cw").read_bytes(), pickle.dumps(table)):
         assert b"bob@x" in stored and b"ann@x" not in stored and b"00501" not in stored

@@ -137,7 +137,10 @@ class Estimator(BaseEstimator, Generic[_Table]):
         if (watch := self.watch()) is None:
             raise TypeError(f"A {type(self).__name__} has no keys or terms to check.")
         watch.add(Batch(X, n_threads=thread_count(getattr(self, "n_jobs", -1))))
-        return as_listing(watch.findings(), Limits(max_drift, max_rise))
+        findings = watch.findings()
+        if not any(found.rows for found in findings):
+            raise ValueError("There are no rows to check.")
+        return as_listing(findings, Limits(max_drift, max_rise))
 
     def export_serving(self, path: PathLike) -> None:
         """Write the file that `countwise.serving.load` maps into memory, and serves with NumPy."""

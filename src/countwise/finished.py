@@ -69,7 +69,7 @@ def counts_alone(model: Finished, target: str, has_bins: bool = False) -> Catego
         if isinstance(block, Terms):
             raise ValueError(
                 f"Cannot export the text {block.column or 'vectorizer'!r} to {target}. Export the "
-                "categories alone: in Python, `model.counter_` has them."
+                "categories alone, with --categories-only or from `model.counter_`."
             )
     counts = [block for block in model.blocks if isinstance(block, Categories)]
     if not counts:

@@ -10,6 +10,7 @@ from typing_extensions import Self
 
 from countwise.columns.frames import as_arrow, as_objects
 from countwise.core.arrays import Array
+from countwise.core.findings import Finding
 from countwise.core.modelfile import State
 from countwise.core.names import unknown_column
 from countwise.core.rules import Rule
@@ -27,6 +28,21 @@ class _NumbersPlan(NothingToCount):
     def count(self, batch: Batch) -> NoCounts:
         _matrix(self.settings["numeric"], batch.X)  # a bad cell is refused before anything is kept
         return self.empty()
+
+
+class _NumbersWatch:
+    def __init__(self, columns: Sequence[str], reads: Reads) -> None:
+        self._columns, self.reads = columns, reads
+        self._n_rows, self._n_missing = 0, np.zeros(len(columns))
+
+    def add(self, batch: Batch) -> None:
+        numbers = _matrix(self._columns, batch.X)
+        self._n_rows += len(numbers)
+        self._n_missing += np.isnan(numbers).sum(axis=0)
+
+    def findings(self) -> list[Finding]:
+        shares = (self._n_missing / (self._n_rows or np.nan)).tolist()
+        return [Finding(c, self._n_rows, s) for c, s in zip(self._columns, shares, strict=True)]
 
 
 class Numbers(Estimator[NoCounts]):
@@ -72,6 +88,9 @@ class Numbers(Estimator[NoCounts]):
         return Describer(
             self.plan().reads, self.describe, n_dense=len(self.columns), gives_csr=False
         )
+
+    def watch(self) -> _NumbersWatch:
+        return _NumbersWatch(self.columns, self.plan().reads)
 
     def finished(self) -> Finished:
         return Finished([PlainNumbers(list(self.columns))])

@@ -236,7 +236,8 @@ def test_exports_serve_what_transform_gives(run, features, orders):
     expected, late = features("transform model.cw late.csv"), {c: v[50:] for c, v in orders.items()}
     run("export model.cw -o model.cws")
     assert_array_equal(countwise.serving.load("model.cws").transform(late), expected)
-    assert "text columns are not" in run("export model.cw --to duckdb --rows late -o sql").err
+    assert "the text 'note'" in run("export model.cw --to duckdb -o sql", code=1).err
+    run("export model.cw --to duckdb --rows late --categories-only -o sql")
     database = duckdb.connect()
     database.execute("CREATE TABLE late AS FROM read_csv('late.csv', all_varchar = true)")
     database.execute(Path("sql/tables.sql").read_text())

@@ -72,9 +72,32 @@ def test_numbers_find_their_bins(through_sql, kind):
     assert_array_equal(through_sql(model, X, {"amount": kind}), model.transform(X))
 
 
-def test_numbers_for_padded_text_are_an_error(through_sql):
+def test_typed_values_find_the_text_that_was_counted(through_sql):
+    noon, midnight = dt.datetime(2024, 3, 1, 12, 0, 0, 250000), dt.datetime(2024, 3, 2)
+    counted = {
+        "INTEGER": ["00501", "7", "07", "x"],
+        "DECIMAL(9, 6)": ["9.90", "1e-05", "+2", "x"],
+        "TIMESTAMP": ["2024-03-01T12:00:00.250", "2024-03-02 00:00:00", "2024-03-03", "x"],
+        "BOOLEAN": ["t", "f", None, "x"],
+        "TEXT": ["00501", "7", "07", "x"],
+    }
+    new = {
+        "INTEGER": [501, 7, 8],
+        "DECIMAL(9, 6)": [Decimal(text) for text in ("9.9", "0.00001", "2")],
+        "TIMESTAMP": [noon, midnight, midnight + dt.timedelta(1)],
+        "BOOLEAN": [True, False, None],
+        "TEXT": ["501", "7", "07"],
+    }
+    found = through_sql(fitted(counted, features=["total"]), new, {name: name for name in new})
+    assert found.T.tolist() == [[1, 2, 0], [1, 2, 3], [1, 2, 3], [1, 2, 3], [0, 2, 3]]
+
+
+def test_what_cannot_be_matched_fails_the_query(through_sql):
     with pytest.raises(Exception, match=r"(?i)substr"):
-        through_sql(fitted({"zip": ["00501", "00601", "x"]}), {"zip": [501]}, {"zip": "INTEGER"})
+        through_sql(fitted({"zip": ["007", "07", "x"]}), {"zip": [7]}, {"zip": "INTEGER"})
+    times = {"at": [dt.datetime(2024, 3, day, 12) for day in (1, 2, 3)]}
+    with pytest.raises(Exception, match="no zones"):
+        through_sql(fitted(times), times, {"at": "TIMESTAMP WITH TIME ZONE"})
 
 
 @pytest.mark.parametrize(
@@ -85,7 +108,7 @@ def test_numbers_for_padded_text_are_an_error(through_sql):
         (lambda: fitted({"c": [["u"], ["v"], []]}), "several values"),
         (lambda: fitted({"c" * 60: list("uvw")}), "is too long"),
         (lambda: fitted({"c": ["a\0", "v", "w"]}), "cannot hold"),
-        (lambda: fitted({"c": ["2024-03-01T10:00:00Z", "v", "w"]}), "'c' to SQL: databases spell"),
+        (lambda: fitted({"c": ["2024-03-01T10:00:00Z", "v", "w"]}), "'c' to SQL: how a database"),
         (lambda: TableFeaturizer(["note"]).fit({"note": ["red fox"]}), "the text 'note'"),
     ],
 )

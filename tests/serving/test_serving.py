@@ -104,6 +104,8 @@ def test_a_table_from_any_rows(served, orders, convert):
     assert_array_equal(found.transform(convert(new)), expected)
     assert_array_equal(found.transform_one(new.iloc[0].to_dict()), expected[:1])
     assert_array_equal(found.get_feature_names_out(), model.get_feature_names_out())
+    with pytest.raises(ValueError, match="call transform_one"):
+        found.transform(new.iloc[0].to_dict())
     with pytest.raises(ValueError, match="no column 'zip'"):
         found.transform(convert(new.drop(columns="zip")))
 

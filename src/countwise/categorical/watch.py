@@ -27,4 +27,7 @@ class CountWatch(KeyWatch):
         if isinstance(index, ExactIndex):
             return found._replace(unseen_before=rows_of_cell[rows_of_cell <= 1].sum() / n_before)
         filled = np.bincount(index.positions[used] >> index.bits, minlength=index.depth)
-        return found._replace(mistaken=float(np.prod(filled / 2**index.bits)))
+        # A value that was counted once is alone in its cell as often as a cell is free.
+        mistaken, free = float(np.prod(filled / 2**index.bits)), 1 - filled.mean() / 2**index.bits
+        once = rows_of_cell[rows_of_cell <= 1].sum() / index.depth / (free or np.nan) / n_before
+        return found._replace(mistaken=mistaken, unseen_before=min(once, 1) * (1 - mistaken))

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -14,7 +15,8 @@ import pyarrow.compute as pc
 from countwise.columns.codes import Encoded, members_of
 from countwise.columns.frames import kind_of, values_at
 from countwise.core.arrays import Array
-from countwise.definitions.keys import MISSING, key_of, stripped_key
+from countwise.core.names import listing
+from countwise.definitions.keys import MISSING, key_of, stripped_key, value_of
 from countwise.definitions.spellings import (
     MISSING_WORDS,
     NARROW,
@@ -60,8 +62,12 @@ class CountedValues(ABC):
         return counted_key(self._name, value, own, self.shapes(), has)
 
     def keys_for(self, values: Iterable[Any], strip: bool) -> KeyTable:
+        """The keys of values that are to be erased. A typing slip must not pass for that."""
         own = ((value, stripped_key(key_of(value)) if strip else key_of(value)) for value in values)
-        return KeyTable.of(Spans.from_bytes([self.key_for(value, key) for value, key in own]))
+        keys = Spans.from_bytes([self.key_for(value, key) for value, key in own])
+        if absent := list(map(value_of, keys.take(np.flatnonzero(~self.has(keys))).to_bytes())):
+            warnings.warn(f"{self._name!r} has no {listing(absent, 5)} to erase.", stacklevel=2)
+        return KeyTable.of(keys)
 
     def respelled(self, column: Any, encoded: Encoded) -> Encoded:
         """`encoded`, with the key of `key_for` in each row."""

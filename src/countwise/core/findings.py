@@ -8,6 +8,7 @@ from countwise.core.listing import Listing, show
 
 _MOST_LOOKALIKES = 0.01
 _MOST_MISTAKEN = 0.05
+_NEARLY_ALL, _ENOUGH_ROWS = 0.95, 30  # for a share with nothing to compare it with
 
 
 class Limits(NamedTuple):
@@ -36,8 +37,8 @@ class Finding(NamedTuple):
             by_chance = 3 * math.sqrt(max(before * (1 - before), 0) / max(self.rows, 1))
             if now - before > max(limits.max_rise, by_chance):
                 yield f"{now:.0%} {kind}, up from {before:.0%}"
-        if self.missing == 1 and math.isnan(self.missing_before):
-            yield "all missing"
+            elif math.isnan(before) and now > _NEARLY_ALL and self.rows >= _ENOUGH_ROWS:
+                yield f"{now:.0%} {kind}"
         if self.drift > limits.max_drift:
             yield f"drift of {self.drift:.2f}"
         if self.lookalike > _MOST_LOOKALIKES:

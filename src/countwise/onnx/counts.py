@@ -27,7 +27,13 @@ _as_number = re.compile(f"(?=.*[0-9]){NUMBER}".encode()).fullmatch
 
 
 def register() -> None:
-    update_registered_converter(CountFeaturizer, "CountwiseCountFeaturizer", _set_shape, _convert)
+    update_registered_converter(
+        CountFeaturizer,
+        "CountwiseCountFeaturizer",
+        _set_shape,
+        _convert,
+        options={"trimmed": [True, False]},
+    )
 
 
 def _set_shape(operator: Any) -> None:
@@ -63,9 +69,10 @@ class _Graph:
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
     counts, graph = counts_alone(operator.raw_operator.finished(), "ONNX"), _Graph(scope, container)
+    strip = counts.strip and not (container.get_options(operator.raw_operator) or {}).get("trimmed")
     members = {name: _members(counts, name) for name in counts.shapes}
     numbered = {
-        name: _numbered(graph, name, column, kind, members[name].keys.to_bytes(), counts.strip)
+        name: _numbered(graph, name, column, kind, members[name].keys.to_bytes(), strip)
         for name, column, kind in _columns(graph, counts, operator.inputs)
     }
     blocks = [_features(graph, source, members, numbered) for source in counts.sources]
@@ -108,7 +115,10 @@ def _numbered(
     unseen = len(keys)
     if isinstance(kind, types.StringTensorType):
         if strip:
-            raise ValueError(f"Cannot export {name!r} to ONNX, which cannot do strip=True.")
+            raise ValueError(
+                f"Cannot export {name!r} to ONNX, which cannot do strip=True. If you trim the "
+                'inputs yourself, pass options={id(featurizer): {"trimmed": True}}.'
+            )
         return graph.look_up(column, "strings", _by_text(keys), unseen)
     if not isinstance(kind, types.FloatTensorType | types.DoubleTensorType):
         is_truth = isinstance(kind, types.BooleanTensorType)

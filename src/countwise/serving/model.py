@@ -133,6 +133,8 @@ class ServedModel:
 
 def _values(column: Any) -> Iterable[Any]:
     """A column's Python values. Widening would change the key of a float32."""
+    if isinstance(column, str | bytes) or not isinstance(column, Iterable):
+        raise ValueError("transform takes whole columns. For one row, call transform_one.")
     values = column.to_pylist() if hasattr(column, "to_pylist") else column
     if str(getattr(column, "dtype", getattr(column, "type", ""))).lower() in ("float32", "float"):
         return [np.float32(value) if isinstance(value, float) else value for value in values]

@@ -51,6 +51,9 @@ class TermWatch:
         found = found._replace(
             unseen=now.occurrences[df == 0].sum() / (now.occurrences.sum() or np.nan)
         )
+        # Blank documents are not counted, but those that hold the most common term were none.
+        with_terms = counts.document_counts.max(initial=0) / (counts.n_documents or np.nan)
+        found = found._replace(missing_before=1 - with_terms)
         if table.pruning is None:  # it has not kept the other terms
             return found._replace(
                 drift=drift(now.document_counts[df > 0], df[df > 0], counts.document_counts.sum())

@@ -22,6 +22,9 @@ def export(
     prefix: Annotated[
         str | None, Option(metavar="NAME", help="Of the SQL's own tables. Default: countwise.")
     ] = None,
+    categories_only: Annotated[
+        bool, Option("--categories-only", help="For SQL: leave out the model's other columns.")
+    ] = False,
 ) -> None:
     """Write the counts as a plain table, or the model as a serving file or as SQL.
 
@@ -29,7 +32,7 @@ def export(
     Examples:
       countwise export model.cw -o counts.parquet
       countwise export model.cw -o model.cws
-      countwise export model.cw --to postgresql --rows orders -o sql
+      countwise export model.cw --to postgresql --rows orders --categories-only -o sql
     """
     from countwise import load
     from countwise.cli.destination import check_destination, columns_in, keep_unless
@@ -39,9 +42,8 @@ def export(
     to = to or ("serving" if output.suffix.lower() == ".cws" else "counts")
     if to in ("postgresql", "duckdb"):
         saved = load(model)
-        counter_of(saved, "export").export_sql(
-            output, rows or "rows", prefix=prefix or "countwise", dialect=to
-        )
+        chosen = counter_of(saved, "export") if categories_only else saved
+        chosen.export_sql(output, rows or "rows", prefix=prefix or "countwise", dialect=to)
     elif rows or prefix:
         raise Misuse("--rows and --prefix need --to postgresql or --to duckdb.")
     elif to == "serving":
@@ -53,6 +55,6 @@ def export(
         keep_unless(lambda old: "feature" in map(str.lower, columns_in(old)), output, "counts")
         saved = load(model)
         counter_of(saved, "export").export_counts(output)
+        if (table := as_table(saved)).vectorizers_ or table.history_ is not None:
+            say("Note: the text columns and the history are not part of an export.")
     say(f"Wrote {output}")
-    if to != "serving" and as_table(saved).vectorizers_:
-        say("Note: the text columns are not part of an export.")

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from countwise.cli.console import Misuse
+from countwise.cli.console import Misuse, say
 from countwise.cli.flags import (
     CountAgain,
     Model,
@@ -43,7 +43,7 @@ def forget(
     from countwise.cli.destination import check_destination, writing_model
     from countwise.cli.inputs import ForgottenRows, open_files
     from countwise.cli.models import as_table, for_files, save
-    from countwise.protocol import FORGET
+    from countwise.protocol import FORGET, forgotten
 
     if not (data or key):
         raise Misuse("Name the DATA to take out, or a --key to erase.")
@@ -59,7 +59,10 @@ def forget(
             rows.counted, plan = table.table_.batches, table.update_plan(rows)
             if plan.reads.target and not (label or table.label):
                 raise Misuse("This model does not know its label column. Name it with --label.")
-            table.change_table(rows.count(plan), FORGET)
+            taken = rows.count(plan)
+            if set(taken.batches) - set(map(forgotten, rows.counted)):
+                say("Note: the model has counted no such file, so its rows must be from others.")
+            table.change_table(taken, FORGET)
         erased: dict[str, list[str | None]] = {}
         for assignment in key or ():
             column, value = column_and_value(assignment, [*table.table_.key_columns, *table.text])
