@@ -64,6 +64,17 @@ PUBLIC = {
         "year occ10 occrecode childs wrkstat gender educcat maritalcat",
         "age prestg10",
     ),
+    "birds": Public(
+        "openintro",
+        "birds",
+        "birds_struck",
+        lambda birds: ~birds.isin(["0", "1"]),
+        "opid atype phase_of_flt ac_mass num_engs time_of_day state sky species",
+        "height speed",
+    ),
+    "exams": Public(
+        "mlmRev", "Chem97", "score", lambda score: score > 6, "lea school gender age", "gcsescore"
+    ),
     "loans": Public(
         "modeldata",
         "lending_club",

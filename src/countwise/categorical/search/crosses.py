@@ -113,7 +113,7 @@ class _Search:
             heapq.heappush(self._queue, (-share, cross, self._n_learned, is_real))
 
     def _aspects(self, cross: Source) -> list[Codes]:
-        """Among many values a rare one may tell something, whichever it is. The values come last."""
+        """Its frequencies, if it has so many values that being rare may tell; then its values."""
         codes = self._codes(cross)
         return [codes.frequencies(), codes] if codes.n_distinct > _SMALL else [codes]
 
