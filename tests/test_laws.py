@@ -24,7 +24,7 @@ from countwise import passes
 from countwise.cli.flags import ReadFlags
 from countwise.cli.inputs import FileRows, open_files
 from countwise.estimator import Estimator
-from countwise.parts import VECTORIZERS
+from countwise.table.parts import VECTORIZERS
 
 
 def _rows(n=120):
@@ -266,7 +266,7 @@ def test_an_interrupt_anywhere_leaves_the_old_table_or_the_new(case, decay):
     start = case.fit(EARLY)
     old, frozen = case.features(start, LATE), pickle.dumps(start)
     new, outcomes = case.features(case.update(start, LATE, decay), LATE), set()
-    watched = ("guard", "protocol", "estimator", "_table", "counts", "index", "lexicon", "joined")
+    watched = ("guard", "table", "estimator", "counts", "index", "lexicon", "joined")
 
     for stop in count(0, 7):
         model, lines = pickle.loads(frozen), count()

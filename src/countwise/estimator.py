@@ -24,7 +24,6 @@ from countwise.core.rules import ParameterError, Rule, number
 from countwise.core.stored_params import decode_params, encode_params, is_our_class
 from countwise.export.serving_file import write_serving_file
 from countwise.export.sql import write_sql
-from countwise.finished import Finished
 from countwise.kernels.threads import thread_count
 from countwise.protocol import (
     FORGET,
@@ -38,6 +37,7 @@ from countwise.protocol import (
     Watch,
     forgotten,
 )
+from countwise.protocol.finished import Finished
 
 _Table = TypeVar("_Table", bound=Table)
 _Class = TypeVar("_Class", bound=type)

@@ -34,9 +34,9 @@ from countwise.core.names import listing
 from countwise.core.rules import Rule
 from countwise.definitions.classes import sorted_classes
 from countwise.estimator import Estimator, public
-from countwise.finished import Finished
 from countwise.kernels.threads import thread_count
 from countwise.protocol import Batch, Describer, Hold, Reads, Survey
+from countwise.protocol.finished import Finished
 
 
 @public("countwise")

@@ -9,9 +9,9 @@ from countwise.categorical.derive.log_odds import NO_NOISE
 from countwise.columns.codes import members_of
 from countwise.columns.sources import Source
 from countwise.definitions.log_odds import Smoothing, layout
-from countwise.finished import Categories, KeyedFeatures, Lookup
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
+from countwise.protocol.finished import Categories, KeyedFeatures, Lookup
 
 
 def finished_counts(describer: CountDescriber, names: Sequence[str]) -> Categories:

@@ -11,9 +11,9 @@ from countwise.categorical import CountFeaturizer
 from countwise.cli.console import counted, say
 from countwise.cli.views import history
 from countwise.history import HistoryFeaturizer
-from countwise.joined import naming_column
-from countwise.parts import VECTORIZERS
 from countwise.table import TableFeaturizer
+from countwise.table.joined import naming_column
+from countwise.table.parts import VECTORIZERS
 from countwise.text import HashingVectorizer
 
 _MOST_HASHED_FEATURES = 1 << 24

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from countwise.core.arrays import Array, offsets_of
 from countwise.core.atomic import PathLike, replacing
 from countwise.core.serving_format import MAGIC, PREFIX, VERSION, WORD
-from countwise.finished import Block, Categories, Finished, KeyedFeatures, Lookup, Terms
 from countwise.kernels.strings import Spans
+from countwise.protocol.finished import Block, Categories, Finished, KeyedFeatures, Lookup, Terms
 
 _KEYS_PER_BUCKET = 2
 

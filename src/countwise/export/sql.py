@@ -18,7 +18,7 @@ from countwise.export.sql_keys import (
     sql_name,
     sql_text,
 )
-from countwise.finished import Categories, Finished, KeyedFeatures, counts_alone
+from countwise.protocol.finished import Categories, Finished, KeyedFeatures, counts_alone
 
 _ROWS_PER_INSERT = 1000
 _LONGEST_NAME, _MOST_COLUMNS = 63, 1600  # in PostgreSQL

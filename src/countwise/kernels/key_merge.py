@@ -1,4 +1,7 @@
-"""Merging two sorted lists of distinct byte strings: `sorted({*left, *right})`, in one pass."""
+"""Merging two sorted lists of distinct byte strings: `sorted({*left, *right})`, in one pass.
+
+left: ant fox     right: fox owl     merged: ant fox owl     ids in it: 0 1 and 1 2
+"""
 
 import numpy as np
 

@@ -4,6 +4,8 @@ UTF-8 sorts by bytes as Python strings do by code points, so this is also alphab
 
 It is a radix sort from the first byte on. Each key carries two words with its next 14 bytes, so the
 keys themselves are read once per 14 bytes of shared prefix. Unsorted runs wait on a stack.
+
+    fox ant fig     by the first byte that differs: ant | fox fig     and in that run: fig | fox
 """
 
 from typing import Any, NamedTuple

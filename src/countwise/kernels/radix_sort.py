@@ -1,4 +1,7 @@
-"""A stable sort of 64-bit integers by their low bits. The upper bits ride along."""
+"""A stable sort of 64-bit integers by their low bits. The upper bits ride along.
+
+in digits of base 10: 21 13 11     by the last: 21 11 13     then by the first: 11 13 21
+"""
 
 import numpy as np
 

@@ -4,6 +4,9 @@ In Python a row would be `sorted(Counter(column_of[i] for i in ids).items())`.
 
 An entry becomes one key, with its column above its count, and each row's keys are sorted. Nearly
 always the keys fit 32 bits and go through a sorting network. The others take a radix sort.
+
+    ids 0 2 0 1 with the columns 9, none, 4 are the entries (9, 1) (4, 1) (9, 1)
+    sorted and added up: (4, 1) (9, 2)
 """
 
 from typing import Any, NamedTuple

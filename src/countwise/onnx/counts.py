@@ -17,8 +17,8 @@ from countwise.columns.codes import members_of
 from countwise.core.arrays import Array
 from countwise.definitions.keys import MISSING, from_utf8, key_of
 from countwise.definitions.spellings import NUMBER
-from countwise.finished import Categories, KeyedFeatures, counts_alone
 from countwise.kernels.key_table import KeyTable
+from countwise.protocol.finished import Categories, KeyedFeatures, counts_alone
 
 # A tensor of text has no missing value. onnxruntime makes these of Python's.
 _MISSING_TEXTS = ("", "None", "nan", "<NA>")

@@ -19,11 +19,11 @@ from countwise.core.modelfile import State
 from countwise.core.rules import NONE, Rule
 from countwise.definitions.tokenizer import DEFAULT_PATTERN
 from countwise.estimator import public
-from countwise.finished import Finished
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.sparse_rows import Rows
 from countwise.kernels.threads import thread_count
 from countwise.protocol import Batch, Describer, Hold, Survey, require_same
+from countwise.protocol.finished import Finished
 from countwise.text.count.term_table import TermTable
 from countwise.text.derive.explanation import explanation
 from countwise.text.derive.idf import Tfidf

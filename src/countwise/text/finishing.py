@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from countwise.finished import Lookup, Terms
+from countwise.protocol.finished import Lookup, Terms
 from countwise.text.derive.matrix import Weighting
 from countwise.text.derive.vocabulary import Vocabulary
 from countwise.text.read.parameters import ngram_sizes, runs_users_code

@@ -13,8 +13,8 @@ from countwise.core.modelfile import State
 from countwise.core.rules import BOOLEAN, Rule, integer
 from countwise.definitions.tokenizer import DEFAULT_PATTERN
 from countwise.estimator import public
-from countwise.finished import Finished
 from countwise.protocol import Batch, Describer, NoCounts, NothingToCount, Survey
+from countwise.protocol.finished import Finished
 from countwise.text.count.hasher import Hasher, hashed_counts, pack_features
 from countwise.text.derive.idf import NORM
 from countwise.text.derive.matrix import MAX_INT32, Weighting, assemble, single_row

@@ -1,4 +1,9 @@
-"""What a row may know about its value: the statistics in its view, or those of the past."""
+"""What a row may know about its value: the statistics in its view, or those of the past.
+
+a value's counts of two classes in three folds     (2, 0)  (1, 1)  (0, 3)
+what a row of each fold sees                       (1, 4)  (2, 3)  (3, 1)
+in time order, with labels 0 1 1 at times 1 2 2    (0, 0)  (1, 0)  (1, 0)
+"""
 
 import numpy as np
 

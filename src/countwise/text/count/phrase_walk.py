@@ -11,6 +11,9 @@ Most n-grams are rare, so a hash table of them would miss the cache at almost ev
 words are their alphabetical ranks, and a group is small enough to stay in the cache. A space sorts
 before anything in a word, so the walk finds the terms in alphabetical order, and thereby also fills
 each document's row in the order of its columns.
+
+    "b a b a", sizes 1 and 2     a    at 1 3     then "a b" at 1
+                                 b    at 0 2     then "b a" at 0 2
 """
 
 from typing import NamedTuple

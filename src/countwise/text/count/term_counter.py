@@ -1,6 +1,8 @@
 """Counting one thread's share of a corpus into a table of its own.
 
 In Python, for each document: `row = Counter(ids); df.update(row.keys()); totals.update(row)`.
+
+    ids 7 3 7 | 3     rows {7: 2, 3: 1} and {3: 1}     df: 7 in 1, 3 in 2     totals: 2 each
 """
 
 import numpy as np

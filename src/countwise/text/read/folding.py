@@ -2,6 +2,8 @@
 
 It is `text.translate(table).encode()`. What a character becomes is decided in Python, by the
 running interpreter's Unicode data, the first time its page of 256 code points turns up.
+
+    "Été, 2x!" with lower case, no accents and blanks outside words is "ete  2x "
 """
 
 import threading

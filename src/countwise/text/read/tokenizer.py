@@ -1,6 +1,10 @@
 """Compiled steps from folded text to terms. `definitions` has them in plain Python.
 
 Words, characters and n-grams are all spans of one buffer, so no term is ever built as a string.
+
+    folded text   "red  fox ran"
+    words         0:3  5:8  9:12
+    2-grams       of the words with one space between them, "red fox ran": 0:7  4:11
 """
 
 from functools import cache

@@ -2,6 +2,9 @@
 
 In Python: `[code for word in words for code in cached_codes_of_ngrams(word)]`. Words repeat, so
 one look-up of a word takes the place of a dozen look-ups of its n-grams.
+
+    " cat " is word 0, with the codes of " ca", "cat" and "at ": 5 6 7
+    " at " is word 1: 8 7.     So the words 0 1 0 give 5 6 7 8 7 5 6 7
 """
 
 from collections.abc import Callable

@@ -16,9 +16,9 @@ from countwise.core.names import unknown_column
 from countwise.core.rules import Rule
 from countwise.definitions.numbers import not_a_number, plain_number
 from countwise.estimator import Estimator
-from countwise.finished import Finished, PlainNumbers
-from countwise.joined import frame_of
 from countwise.protocol import Batch, Describer, NoCounts, NothingToCount, Reads, Survey
+from countwise.protocol.finished import Finished, PlainNumbers
+from countwise.table.joined import frame_of
 
 _NUMBER_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_null)
 

@@ -12,9 +12,9 @@ from countwise.core.modelfile import require
 from countwise.core.names import unknown_column
 from countwise.estimator import decode_estimator
 from countwise.history import HistoryFeaturizer
-from countwise.joined import Place, naming_column
-from countwise.numeric import Numbers
 from countwise.protocol import Batch
+from countwise.table.joined import Place, naming_column
+from countwise.table.numeric import Numbers
 from countwise.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 VECTORIZERS = (CountVectorizer, HashingVectorizer, TfidfVectorizer)

@@ -17,9 +17,11 @@ from countwise.core.guard import Guard
 from countwise.core.modelfile import State, require
 from countwise.core.rules import NONE, Rule, instance
 from countwise.estimator import Estimator, public
-from countwise.finished import Block, Finished
 from countwise.history import HistoryFeaturizer
-from countwise.joined import (
+from countwise.kernels.threads import thread_count
+from countwise.protocol import Batch, Describer, Survey, require_same
+from countwise.protocol.finished import Block, Finished
+from countwise.table.joined import (
     JoinedPlan,
     JoinedTable,
     JoinedWatch,
@@ -30,10 +32,8 @@ from countwise.joined import (
     one_row,
     side_by_side,
 )
-from countwise.kernels.threads import thread_count
-from countwise.numeric import Numbers
-from countwise.parts import KINDS, VECTORIZERS, Parts, listed
-from countwise.protocol import Batch, Describer, Survey, require_same
+from countwise.table.numeric import Numbers
+from countwise.table.parts import KINDS, VECTORIZERS, Parts, listed
 from countwise.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 _NAME = instance("a column name", str)

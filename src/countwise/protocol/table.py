@@ -1,96 +1,21 @@
-"""What memory, files and Spark need of a featurizer, whichever it is.
-
-    plan = estimator.plan(survey)         # what to count
-    table = plan.empty()
-    for batch in batches:
-        table.add(plan.count(batch))      # count a piece, and merge
-    model = estimator.with_table(table)
-    features = model.describer().describe(batch)
-
-`Estimator` has the calls on the left. `passes.py` has the loops.
-"""
+"""All that an estimator has learned, and how one such table is added to another."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from typing_extensions import Self
 
 from countwise.core.arrays import Array
-from countwise.core.findings import Finding
 from countwise.core.guard import Guard, Step, assign, run
 from countwise.core.modelfile import MAX_COUNT
 from countwise.core.names import listing
 from countwise.kernels.strings import Spans
 
-# An optional number or label may be missing. An optional time is that of a label, and may be
-# missing, or its whole column absent, where the label is.
-Role = Literal[
-    "text", "key", "exact key", "list", "number", "optional number", "time", "optional time"
-]
-Target = Literal["label", "number", "optional label", "optional number"]
-
 _FORGOTTEN = "forgotten:"
-
-
-class Survey(Protocol):
-    """What a driver can tell about its rows before they are counted."""
-
-    @property
-    def columns(self) -> Sequence[str]:
-        """Those that may be features."""
-
-    @property
-    def labels_are_typed(self) -> bool:
-        """False if a label or number may be text only for having been in a file."""
-
-    def labels(self) -> Any:
-        """A column of the distinct labels, if all pieces must agree on them at once; else None."""
-
-    def in_order(self, time: str) -> bool:
-        """Whether training rows will be described in the order of this column."""
-
-    def holds_lists(self, name: str) -> bool:
-        """Whether the cells of this column are lists."""
-
-    def sample(self, reads: "Reads", n: int, seed: int) -> "Batch | None":
-        """About n random rows, or all if there are no more, with their weights; None if none."""
-
-
-class Reads(NamedTuple):
-    """What a driver puts into each batch."""
-
-    columns: Mapping[str, Role]
-    documents: bool = False  # X is one column of text, which the user names
-    target: Target | None = None  # what y holds, if it is used
-    classes: Sequence[Any] = ()  # the labels that are known already
-    at_once: bool = False  # all rows must come in one batch
-
-    @property
-    def needs_labels(self) -> bool:
-        return self.target in ("label", "number")
-
-    def among(self, names: Collection[str]) -> list[str]:
-        """The columns to read from rows that have these."""
-        return [n for n, role in self.columns.items() if role != "optional time" or n in names]
-
-
-class Batch(NamedTuple):
-    """Some rows, as an estimator's own methods take them."""
-
-    X: Any
-    y: Any = None
-    weights: Any = None
-    n_threads: int = 1
-    # Training rows have these. Both passes must give a row the same ones.
-    fold_ids: Array | None = None  # rows with the same id share a fold
-    row_ids: Array | None = None  # they seed the noise
-    times: Any = None
-    relayed: Array | None = None  # what the last stage of a Relay gave for these rows
 
 
 class Part(NamedTuple):
@@ -139,11 +64,6 @@ class Change(NamedTuple):
 
 
 FORGET = Change("forget", weight=-1.0)
-
-
-def forgotten(batch: str) -> str:
-    """How a table remembers that a batch was taken out, so that a retry takes out no more."""
-    return _FORGOTTEN + batch
 
 
 class Table(ABC):
@@ -242,112 +162,9 @@ class Table(ABC):
         raise NotImplementedError
 
 
-class Plan(ABC):
-    """What is counted, and how. It never changes, and it travels to Spark's workers."""
-
-    @property
-    @abstractmethod
-    def reads(self) -> Reads: ...
-
-    @abstractmethod
-    def empty(self) -> Table: ...
-
-    @abstractmethod
-    def count(self, batch: Batch) -> Table:
-        """A new table of these rows alone. Every check of the rows happens here."""
-
-
-class NoCounts(Table):
-    """It lets an estimator that learns nothing go wherever the others go."""
-
-    def __init__(self, settings: dict[str, Any]) -> None:
-        super().__init__()
-        self.own_settings = settings
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return self.own_settings
-
-    @property
-    def n_rows(self) -> float:
-        return 0
-
-    def hold_columns(self, hold: Hold) -> None:
-        """Its columns cannot move."""
-
-    def sections(self) -> list[Section]:
-        return []
-
-    def _stage_counts(self, other: Self, change: Change, keeper: Self | None) -> list[Step]:
-        return []
-
-
-@dataclass(frozen=True)
-class NothingToCount(Plan):
-    settings: dict[str, Any]
-    wanted: Reads
-
-    @property
-    def reads(self) -> Reads:
-        return self.wanted
-
-    def empty(self) -> NoCounts:
-        return NoCounts(self.settings)
-
-    def count(self, batch: Batch) -> NoCounts:
-        return self.empty()
-
-
-class Records(NamedTuple):
-    """Rows, or notes about them, on their way through a Relay."""
-
-    groups: Array  # [stage, record]: in each stage, the records of a group meet in one task
-    times: Array  # integers, by which a task's records are sorted
-    carried: Array  # [record, number]: what the stage before gave
-
-
-class Relay(ABC):
-    """Describes training rows in stages, for a driver that can shuffle and sort them."""
-
-    @property
-    @abstractmethod
-    def n_stages(self) -> int: ...
-
-    @abstractmethod
-    def dealt(self, batch: Batch) -> list[Records]:
-        """The records of the rows, and perhaps of notes, which only the first stage gets."""
-
-    @abstractmethod
-    def is_grouped(self, stage: int) -> bool:
-        """Whether a task needs one group after another, and a time's rows before its notes."""
-
-    @abstractmethod
-    def runner(self, stage: int) -> Callable[[Batch, Records], Array]:
-        """For one task: from its next records, with this stage's groups, to what they carry on."""
-
-
-class Describer(NamedTuple):
-    """From rows to features: first the sparse columns, then the dense ones."""
-
-    reads: Reads
-    describe: Callable[[Batch], Any]
-    n_sparse: int = 0
-    n_dense: int = 0
-    gives_csr: bool = True  # or else a NumPy array
-    holds_labels: bool = False  # so a row that was counted would see its own
-    relay: Relay | None = None  # for training rows that do not come in the order they need
-    dtype: Any = "float64"  # of a NumPy array
-
-
-class Watch(Protocol):
-    """Compares new rows with the counted ones. It needs no labels, and changes no table."""
-
-    @property
-    def reads(self) -> Reads: ...
-
-    def add(self, batch: Batch) -> None: ...
-
-    def findings(self) -> list[Finding]: ...
+def forgotten(batch: str) -> str:
+    """How a table remembers that a batch was taken out, so that a retry takes out no more."""
+    return _FORGOTTEN + batch
 
 
 def _opposite(batch: str) -> str:
