@@ -1,8 +1,22 @@
+import shlex
+import signal
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
+from countwise.cli import main
+
 ROOT = Path(__file__).parent.parent
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The tests that need the cluster go to one worker, so that it starts once."""
+    for item in items:
+        if "spark" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("spark"))
 
 
 def _frames():
@@ -34,3 +48,29 @@ def _frames():
 def container(request):
     """Builds each kind of two-dimensional input from a dict of lists."""
     return _frames()[request.param]
+
+
+class Result(NamedTuple):
+    out: str
+    err: str
+
+
+@pytest.fixture
+def run(capfd, monkeypatch):
+    """Runs a command in this process, and checks its exit code. Any other exception fails."""
+
+    def run(command, *more, code=0):
+        monkeypatch.setattr(sys, "argv", ["countwise", *shlex.split(command), *more])
+        capfd.readouterr()
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
+            with pytest.raises(SystemExit) as ending:
+                main()
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+        out, err = capfd.readouterr()
+        assert ending.value.code == code, err
+        said = [line for line in err.splitlines(True) if not line.startswith("Compiling")]
+        return Result(out, "".join(said))
+
+    return run

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from countwise import passes
-from countwise.columns.lists import holds_lists
+from countwise.columns.frames import holds_lists
 from countwise.columns.sampling import sample_of
 from countwise.protocol import Batch
 

@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -38,20 +39,24 @@ def test_python_examples(page):
 
 
 @pages_with("sh")
-def test_shell_examples(page):
-    script = "\n".join(re.findall(r"(?ms)^```sh\n(.*?)^```", page.read_text("utf-8")))
-    done = subprocess.run(["bash", "-euc", script], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def test_shell_examples(page, run, capfd):
+    """A plain command runs in this process, which spares it seconds of imports."""
+    text = page.read_text("utf-8")
+    script = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", text)).replace("\\\n", "")
+    for command in re.findall(r"(?ms)^[^\n]*<<'END'$.*?^END$|^[^\n]+", script):
+        if re.fullmatch(r"countwise [^|<>$&]*", command) and page.name != "README.md":
+            run(shlex.join(shlex.split(command, comments=True)[1:]))
+        else:
+            subprocess.run(["bash", "-euc", command], check=True)
     if page.name == "tutorial.md":
-        assert f"average precision of {done.stdout.strip()}," in page.read_text("utf-8")
+        assert f"average precision of {capfd.readouterr().out.strip()}," in text
 
 
-def test_the_recipes_for_reading_feature_files():
+def test_the_recipes_for_reading_feature_files(run):
     columns = "--text note --categorical shop --label fraud"
     for name in ("features.npz", "features.parquet", "features.csv", "features.svm"):
         ids = "" if name.endswith("svm") else "--id order_id"
-        command = f"countwise featurize examples/orders.csv {columns} {ids} -o {name}"
-        subprocess.run(command.split(), check=True)
+        run(f"featurize examples/orders.csv {columns} {ids} -o {name}")
     page, found = (ROOT / "docs/data-files.md").read_text("utf-8"), {}
     exec("\n".join(re.findall(r"(?ms)^```python\n(.*?)^```", page)), found)
     assert found["ids"].tolist() == found["frame"]["order_id"].tolist()

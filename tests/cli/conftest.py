@@ -1,48 +1,19 @@
 import csv
 import shlex
-import signal
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 
-from countwise.cli import main
 from countwise.core import modelfile
 from countwise.files.read import source as _source
-
-
-class Result(NamedTuple):
-    out: str
-    err: str
 
 
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def run(capfd, monkeypatch):
-    """Runs a command in this process, and checks its exit code. Any other exception fails."""
-
-    def run(command, *more, code=0):
-        monkeypatch.setattr(sys, "argv", ["countwise", *shlex.split(command), *more])
-        capfd.readouterr()
-        handler = signal.getsignal(signal.SIGTERM)
-        try:
-            with pytest.raises(SystemExit) as ending:
-                main()
-        finally:
-            signal.signal(signal.SIGTERM, handler)
-        out, err = capfd.readouterr()
-        assert ending.value.code == code, err
-        said = [line for line in err.splitlines(True) if not line.startswith("Compiling")]
-        return Result(out, "".join(said))
-
-    return run
 
 
 @pytest.fixture

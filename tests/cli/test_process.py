@@ -84,14 +84,15 @@ def test_a_signal_leaves_the_old_model(start, run, model, name, code):
 
 
 @pytest.mark.parametrize(
-    "command",
-    ["update model.cw late.csv", "transform warm.cw late.csv --output-format npz -o model.cw"],
+    ("command", "name"),
+    [("update model.cw late.csv", "model.cw"), ("transform model.cw late.csv -o a.npz", "a.npz")],
 )
-def test_a_disk_without_room_leaves_the_old_file(start, model, command):
+def test_a_disk_without_room_leaves_the_old_file(start, model, command, name):
+    Path(name).write_bytes(model)
     process = start(command, "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (500, 500))")
     assert process.communicate()[1].endswith("File too large.\n")
     assert process.returncode == 1
-    assert Path("model.cw").read_bytes() == model
+    assert Path(name).read_bytes() == model
     assert not list(Path().glob(".*.tmp"))
 
 

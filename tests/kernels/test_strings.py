@@ -3,7 +3,8 @@ import pyarrow as pa
 import pytest
 
 from countwise.core.arrays import Scratch, frozen, inverse, offsets_of, with_room
-from countwise.kernels.strings import PADDING, Spans, from_utf8
+from countwise.definitions.keys import from_utf8
+from countwise.kernels.strings import PADDING, Spans
 
 TEXTS = ["", "a", "nul\0", "é中😀", "x" * 16, "y" * 17, "z" * 500, ""]
 

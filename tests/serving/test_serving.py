@@ -13,7 +13,7 @@ import pytest
 from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from saved_models import ROWS, features, fitted_models
-from text.samples import random_corpus
+from text_samples import random_corpus
 
 import countwise as cw
 from countwise import serving

@@ -15,6 +15,8 @@ def spark(tmp_path_factory):
     os.environ.update(
         PYSPARK_PYTHON=sys.executable,
         SPARK_LOCAL_IP="127.0.0.1",
+        # Jobs this small are over before Java's optimizing compiler has paid for itself.
+        JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
         SPARK_WORKER_DIR=str(tmp_path_factory.mktemp("workers")),
     )
     settings = {

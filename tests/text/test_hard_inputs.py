@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.pipeline import make_pipeline
-from text.samples import MICE, assert_same_bits, random_corpus
+from text_samples import MICE, assert_same_bits, random_corpus
 
 from countwise import CountVectorizer, HashingVectorizer, TfidfVectorizer
 from countwise.text.derive import matrix as _matrix

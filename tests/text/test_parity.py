@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.feature_extraction import text as theirs
-from text.samples import MICE, assert_close, assert_same_bits, plain_corpus, random_corpus
+from text_samples import MICE, assert_close, assert_same_bits, plain_corpus, random_corpus
 
 from countwise import text as ours
 

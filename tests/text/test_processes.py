@@ -9,7 +9,7 @@ from sklearn.feature_extraction import text as theirs
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import Pipeline
-from text.samples import MICE, assert_close, assert_same_bits, plain_corpus
+from text_samples import MICE, assert_close, assert_same_bits, plain_corpus
 
 from countwise import TfidfVectorizer
 

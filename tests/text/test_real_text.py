@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from sklearn.feature_extraction import text as theirs
-from text.samples import assert_close
+from text_samples import assert_close
 
 from countwise import text as ours
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from text.samples import MICE, assert_same_bits, assert_same_model, plain_corpus, random_corpus
+from text_samples import MICE, assert_same_bits, assert_same_model, plain_corpus, random_corpus
 
 import countwise
 from countwise import CountVectorizer, HashingVectorizer, TfidfVectorizer

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from text.samples import assert_close, assert_same_bits, plain_corpus
+from text_samples import assert_close, assert_same_bits, plain_corpus
 
 import countwise
 from countwise import BM25Transformer, CountVectorizer, TfidfTransformer, TfidfVectorizer

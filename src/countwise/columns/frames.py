@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from countwise.core.arrays import Array
 from countwise.core.names import unknown_column
+from countwise.definitions.keys import is_missing
+from countwise.definitions.lists import LISTS
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -143,6 +145,14 @@ def kind_of(column: Any) -> Literal["text", "float32", "periods", "typed", "obje
     if name in ("float32", "float", "float[pyarrow]"):
         return "float32"
     return "periods" if "period" in name else "objects" if name == "object" else "typed"
+
+
+def holds_lists(column: Any) -> bool:
+    """By the column's type, or else by its first cell that is not missing."""
+    kind = getattr(column, "dtype", getattr(column, "type", object))
+    if (name := str(kind).lower()) != "object" and kind is not object:
+        return name.startswith(("list", "large_list", "fixed_size_list", "array"))
+    return isinstance(next((c for c in as_objects(column) if not is_missing(c)), None), LISTS)
 
 
 def values_at(column: Any, rows: Array) -> list[Any]:

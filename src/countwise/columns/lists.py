@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countwise.columns.codes import Encoded
-from countwise.columns.frames import as_arrow, as_objects, is_text
+from countwise.columns.frames import as_arrow, as_objects, holds_lists, is_text
 from countwise.core.arrays import Array, inverse
 from countwise.definitions.keys import MISSING, is_missing
-from countwise.definitions.lists import LISTS, values_in
+from countwise.definitions.lists import values_in
 from countwise.kernels.key_sort import sorted_order
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
@@ -32,14 +32,6 @@ class Lists(NamedTuple):
     def spread(self, of_rows: Array) -> Array:
         """Each row's entry, for each of its values. An empty array stays so."""
         return of_rows[self.row_of] if len(of_rows) else of_rows
-
-
-def holds_lists(column: Any) -> bool:
-    """By the column's type, or else by its first cell that is not missing."""
-    kind = getattr(column, "dtype", getattr(column, "type", object))
-    if (name := str(kind).lower()) != "object" and kind is not object:
-        return name.startswith(("list", "large_list", "fixed_size_list", "array"))
-    return isinstance(next((c for c in as_objects(column) if not is_missing(c)), None), LISTS)
 
 
 def flattened(name: str, column: Any, separator: str | None) -> Flat:

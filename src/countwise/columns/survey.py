@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from countwise.columns.codes import ids_of
-from countwise.columns.frames import Frame
+from countwise.columns.frames import Frame, holds_lists
 from countwise.columns.labels import one_column
-from countwise.columns.lists import holds_lists
 from countwise.columns.sampling import sample_of
 from countwise.protocol import Batch, Reads
 

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from sklearn.feature_extraction import text as theirs
-from text.samples import assert_same_bits
+from text_samples import assert_same_bits
 
 from countwise import CountVectorizer
 from countwise.kernels import sparse_rows as _rows

@@ -2,7 +2,7 @@ import io
 import math
 
 import pytest
-from text.samples import MICE, random_corpus
+from text_samples import MICE, random_corpus
 
 from countwise import CountVectorizer, TfidfVectorizer
 

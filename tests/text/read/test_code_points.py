@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pytest
-from text.samples import assert_same_bits, random_corpus
+from text_samples import assert_same_bits, random_corpus
 
 from countwise import CountVectorizer
 from countwise.core.arrays import Scratch

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from sklearn.feature_extraction import text as theirs
-from text.samples import assert_same_bits, random_corpus
+from text_samples import assert_same_bits, random_corpus
 
 from countwise import CountVectorizer
 from countwise.core.arrays import Scratch

@@ -12,8 +12,7 @@ from typing import Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countwise.columns.frames import is_text
-from countwise.columns.lists import holds_lists
+from countwise.columns.frames import holds_lists, is_text
 from countwise.files.options import ReadOptions
 from countwise.files.read.batch_size import regrouped
 from countwise.files.read.delimited import Delimited, Verbatim

@@ -6,8 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countwise.columns.frames import is_text
-from countwise.columns.lists import holds_lists
+from countwise.columns.frames import holds_lists, is_text
 from countwise.definitions.numbers import NO_NUMBER
 from countwise.files.read.source import Cells, first_true
 from countwise.files.spreadsheet import PLAIN_NUMBER
