@@ -191,3 +191,22 @@ def test_tables_that_cannot_merge():
             history.merge(other)
     with pytest.raises(ValueError, match="half_lives"):
         history.merge(clone(history).fit(X, y), decay=0.5)
+
+
+def test_a_mistyped_year_does_not_fold_the_history():
+    def rows(*days):
+        return {"card": ["a"] * len(days), "at": list(days)}
+
+    history = HistoryFeaturizer("card", time="at", windows=["7d"], keep="14d", features=["total"])
+    with pytest.raises(ValueError, match=r"row 1, 2104-03-02 .* lies in the future"):
+        history.fit(rows("2024-03-01", "2104-03-02", "2024-03-03"))
+    history.fit(rows("2024-03-01", "2024-03-03"))
+    with pytest.raises(ValueError, match="lies in the future"):
+        history.partial_fit(rows("2104-03-04", "2104-03-05"))
+    with pytest.raises(ValueError, match="lies in the future"):
+        history.partial_fit_one({"card": "a", "at": "2104-03-04"})
+    assert history.transform(rows("2024-03-05")).tolist() == [[2]]
+    history.partial_fit_one({"card": "a", "at": "2025-03-04"})  # after a pause
+    assert history.transform(rows("2025-03-05")).tolist() == [[1]]
+    history.fit(rows("2104-03-01")).partial_fit(rows("2104-03-04"))  # a simulation
+    assert history.transform(rows("2104-03-05")).tolist() == [[2]]

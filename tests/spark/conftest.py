@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -19,8 +20,11 @@ def spark(tmp_path_factory):
         JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
         SPARK_WORKER_DIR=str(tmp_path_factory.mktemp("workers")),
     )
+    paths = [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]
     settings = {
         "spark.driver.maxResultSize": "100m",
+        "spark.python.daemon.module": "quick_daemon",
+        "spark.executorEnv.PYTHONPATH": os.pathsep.join(filter(None, paths)),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "3",

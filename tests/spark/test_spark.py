@@ -293,7 +293,7 @@ def test_the_example_job_runs_under_spark_submit(tmp_path):
     command = [
         scripts / "spark-submit",
         "--master",
-        "local[2]",
+        "local[1]",
         "-c",
         "spark.ui.enabled=false",
         *job,

@@ -35,8 +35,11 @@ class Live:
         table, clock = self._table, self._table.history.clock
         if clock is None:
             return []
+        event, history, keep = table.event(row, clock), table.history, self._schema.keep
+        if keep and event.time - keep.size > (history.latest or 0):
+            return []  # it would fold all other events
         if is_missing(y):
-            return table.stage_one(table.event(row, clock), None, with_row)
+            return table.stage_one(event, None, with_row)
         if table.classes is not None:
             slot, values = self._slots.get(key_of(y)), []
         elif isinstance(y, int | float | np.number) and abs(float(y)) < LARGEST_TARGET:
@@ -45,8 +48,6 @@ class Live:
             slot = None
         if slot is None:
             return []
-        event = table.event(row, clock)
-        history = table.history
         if not with_row and (history.n_labels >= history.n_rows or event.time > history.latest):  # type: ignore[operator]
             return []
         return table.stage_one(event, Label(event.label_time(), slot, values), with_row)

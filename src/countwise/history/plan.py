@@ -8,6 +8,7 @@ from countwise.history.count.history_table import HistoryTable
 from countwise.history.read.events import Events
 from countwise.history.read.labels import read_labels
 from countwise.history.read.schema import Schema
+from countwise.history.read.stray_times import refuse_stray_time
 from countwise.kernels.key_table import KeyTable
 from countwise.protocol import Batch, Plan, Reads
 
@@ -42,8 +43,12 @@ class HistoryPlan(Plan):
     def read(self, batch: Batch) -> Events:
         table, arguments = self.counted, (batch.X, self.schema, batch.n_threads, self.with_rows)
         if table is None:
-            return Events(*arguments)
-        return table.guard.read(lambda: Events(*arguments, table.history.clock, table.values))
+            events = Events(*arguments)
+        else:
+            events = table.guard.read(lambda: Events(*arguments, table.history.clock, table.values))
+        if self.with_rows:
+            refuse_stray_time(events, None if table is None else table.history.latest, self.schema)
+        return events
 
     def table_of(self, events: Events, batch: Batch) -> HistoryTable:
         """The table of these events, with nothing folded yet."""
