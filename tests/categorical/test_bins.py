@@ -104,3 +104,16 @@ def test_what_has_no_bin_is_refused():
         model.transform({"amount": ["1", "1,5"]})
     with pytest.raises(ValueError, match="Column 'amount': 'true' is not"):
         model.transform_one({"amount": True})
+
+
+@pytest.mark.parametrize("counted", [np.float32, np.float64, str])
+def test_a_float32_has_one_bin_in_all_its_forms(counted):
+    typed = np.random.default_rng(0).integers(1, 30, 300) / 10
+    narrow = typed.astype(np.float32)
+    model = CountFeaturizer(bins={"p": 9}).fit({"p": narrow.astype(counted)}, typed > 1)
+    expected = CountFeaturizer(bins={"p": 9}).fit({"p": typed}, typed > 1)
+    assert model.bins_ == expected.bins_
+    for form in (typed, narrow, narrow.astype(float), narrow.astype(float).astype(str)):
+        assert np.array_equal(model.transform({"p": form}), expected.transform({"p": typed}))
+        one_by_one = [model.transform_one({"p": value}) for value in form]
+        assert np.array_equal(one_by_one, expected.transform({"p": typed}))

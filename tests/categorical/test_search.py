@@ -142,3 +142,12 @@ def test_columns_without_names_are_given_by_position():
 def test_a_handful_of_rows(y):
     X = {"a": ["u"] * len(y), "b": [None] * len(y)}
     assert np.isfinite(CountFeaturizer.auto().fit_transform(X, y)).all()
+
+
+def test_no_two_crosses_group_the_rows_alike():
+    rng = np.random.default_rng(0)
+    zips, shops = rng.integers(0, 40, (2, 20_000))
+    y = rng.random(20_000) < rng.beta(0.3, 0.3, (40, 40))[zips, shops]
+    X = {"zip": zips, "state": zips // 8, "shop": shops}
+    features = CountFeaturizer(crosses="auto", features=["log_odds"]).fit_transform(X, y)
+    assert np.unique(features, axis=1).shape == features.shape > (20_000, 3)

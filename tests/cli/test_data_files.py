@@ -73,3 +73,14 @@ def test_parquet_of_many_hashed_features_opens(run):
 def test_a_failed_write_names_the_file(orders, run, command):
     error = run(f"{command} orders.csv {COLUMNS} -o /dev/full", code=1).err
     assert "/dev/full: No space left" in error
+
+
+def test_a_column_of_lists_may_start_with_nulls(run):
+    nulls, lists = '{"tags": null, "y": 0}\n' * 2000, '{"tags": ["a", "b"], "y": 1}\n'
+    for name, text in {"a": nulls, "b": lists, "both": nulls + lists}.items():
+        Path(f"{name}.jsonl").write_text(text)
+    shown = set()
+    for files in ("a.jsonl b.jsonl", "b.jsonl a.jsonl", "both.jsonl"):
+        run(f"build {files} --categorical tags --label y -o model.cw")
+        shown.add(run("transform model.cw b.jsonl --allow-counted").out)
+    assert len(shown) == 1 and "tags_Size" in shown.pop()

@@ -168,3 +168,12 @@ def test_mistakes(run, flags, code, message):
     ROWS[:50].to_csv("a.csv", index=False)
     assert message in run(f"featurize a.csv {flags} -o out.csv", code=code).err
     assert not Path("out.csv").exists()
+
+
+def test_explain_takes_a_time_as_the_files_had_it(run):
+    Path("a.csv").write_text("card,at\na,01/03/2024\na,02/03/2024\n")
+    run("build a.csv --history card --time at --time-format %d/%m/%Y -o model.cw")
+    as_typed, iso = (
+        run(f"explain model.cw card=a at={at}").out for at in ("03/03/2024", "2024-03-03")
+    )
+    assert as_typed.partition("\n")[2] == iso.partition("\n")[2]

@@ -132,11 +132,20 @@ def test_labels_without_an_event_of_their_own_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             history.add_labels(rows, [1] * len(rows["at"]))
-    with pytest.raises(ValueError, match="later than all"):
-        history.add_label_one(row_of(X, 0) | {"at": 10}, 1)
+    for change in ({"card": "A"}, {"shop": 2}, {"at": 4}, {"card": "a"}, {"at": 10}):
+        with pytest.raises(ValueError, match="Add each label once"):
+            history.add_label_one(row_of(X, 3) | change, 1)
+        with pytest.raises(ValueError, match="Add each label once"):
+            history.add_labels([row_of(X, 1), row_of(X, 3) | change], [1, 1])
     with pytest.raises(ValueError, match="cannot take single events out"):
         history.forget(X)
     assert_array_equal(history.transform(X), before)
+
+
+def test_labels_may_come_for_an_erased_key_and_for_times_with_fractions():
+    X = {"card": ["a", "b", "b"], "shop": [1] * 3, "at": [0.1, 0.7, 1e9 / 3], "amount": [1] * 3}
+    history = featurizer(label_delay=0.2, classes=[0, 1]).fit(X).forget_keys("card", "a")
+    assert history.add_labels(X, [0, 1, 1]).table_.history.n_labels == 3
 
 
 def test_columns_hold_still():

@@ -5,8 +5,6 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from countwise.categorical.count.count_table import CountTable
 from countwise.categorical.derive.parents import lineages
 from countwise.categorical.plan import CountPlan
@@ -26,7 +24,7 @@ from countwise.columns.sources import (
 )
 from countwise.columns.survey import RowsInMemory
 from countwise.core.messages import Message, Setting
-from countwise.definitions.bins import Edges, quantile_edges
+from countwise.definitions.bins import Edges, as_edges, quantile_edges
 from countwise.protocol import Batch, Survey, require_same
 
 
@@ -97,7 +95,7 @@ class Planner(NamedTuple):
                 f"{name!r} has several values in a cell, so it cannot be binned or crossed."
             )
         lineages(self.parents, keying)  # refuses them before any rows are counted
-        edges = {name: _edges(b) for name, b in bins.items() if not isinstance(b, Integral)}
+        edges = {n: as_edges(map(float, b)) for n, b in bins.items() if not isinstance(b, Integral)}
         sketch = (int(self.sketch_depth), int(self.sketch_bits)) if self.table == "sketch" else None
         labelling = Labelling.of(self.target_type, self.classes, typed)
         return CountPlan(keying._replace(bins=edges), labelling, sketch)
@@ -178,8 +176,3 @@ def _require_counted(parameter: str, names: Mapping[str, Any], keying: Keying) -
             raise ValueError(
                 Message(Setting(parameter), f" names {name!r}, which is not a counted column.")
             )
-
-
-def _edges(given: Any) -> Edges:
-    """The outer bins are endless as it is, so an infinite edge adds nothing."""
-    return tuple(edge + 0.0 for edge in np.array(given, float).tolist() if np.isfinite(edge))

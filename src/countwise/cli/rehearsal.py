@@ -65,23 +65,25 @@ def _categories() -> None:
         featurizer.transform_one({"id": 1, "shop": "s1"})
     featurizer.summary()
     CountFeaturizer(crosses="auto", prior_coefficient="auto").fit_transform(X, y)
+    CountFeaturizer().fit_transform(X, y / 2)
     for section in featurizer.table_.sections():  # as Spark's shuffle does
         section.add(section.get())
 
 
 def _history() -> None:
-    rows = _ROWS[:100]
-    X, y = {"card": rows % 3, "at": rows, "amount": rows % 7}, rows % 2
-    history = HistoryFeaturizer(
-        "card", time="at", windows=[5], values=["amount"], half_lives=[5], keep=50
-    )
-    history.fit_transform(X, y)
-    for moment in range(100, 110):
-        event = {"card": 1, "at": moment, "amount": 2}
-        history.transform_one(event)
-        history.partial_fit_one(event, 1)
-    history.explain(event | {"at": 110})
-    pickle.loads(pickle.dumps(history.partial_fit(X | {"at": rows + 110}, y)))
+    numbers = _ROWS[:110]
+    for times, length in ((numbers, 5), (numbers.astype("M8[D]"), "5d")):  # each has its kernels
+        rows = {"card": numbers % 3, "at": times, "amount": numbers % 7}
+        X, y = {name: column[:100] for name, column in rows.items()}, numbers[:100] % 2
+        lengths: dict[str, Any] = {"windows": [length], "half_lives": [length], "keep": length}
+        history = HistoryFeaturizer("card", time="at", values=["amount"], **lengths)
+        history.fit_transform(X, y)
+        for row in range(100, 110):
+            event = {name: column[row] for name, column in rows.items()}
+            history.transform_one(event)
+            history.partial_fit_one(event, 1)
+        history.explain({"card": 1})
+        pickle.loads(pickle.dumps(history.partial_fit(X | {"at": X["at"] + 110}, y)))
 
 
 SCENES: dict[str, Callable[[], None]] = {

@@ -88,6 +88,11 @@ def _loss(value: Any, own: bytes, shapes: Collection[str]) -> str | None:
     return None
 
 
+def is_widened(number: float) -> bool:
+    """Whether it is a fraction with more digits than anyone types, which float32 holds exactly."""
+    return number % 1 > 0 and len(repr(number)) > _LONGEST_TYPED and bool(is_float32(number))
+
+
 def is_float32(number: Any) -> Any:
     with np.errstate(over="ignore"):
         return np.float32(number) == np.float64(number)

@@ -1,11 +1,12 @@
 """The spelling of keys in SQL, as `definitions/keys.py` has it. PostgreSQL and DuckDB read both."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 
-from countwise.definitions.bins import bin_keys
+from countwise.definitions.bins import bin_keys, narrow_twins
 from countwise.definitions.keys import RESPELLINGS, key_of, value_of
 from countwise.definitions.spellings import MISSING_WORDS, NUMBER, TIME, other_keys
 
@@ -40,11 +41,16 @@ def _kind(column: str) -> str:
 def binned(column: str, edges: tuple[float, ...]) -> str:
     # By way of text, a REAL is the number that it prints as.
     number = f"CAST(CAST(r.{sql_name(column)} AS TEXT) AS DOUBLE PRECISION)"
-    limits = (f"CAST('{edge!r}' AS DOUBLE PRECISION)" for edge in edges)
     *keys, last, _ = (sql_text(value_of(key) or "") for key in bin_keys(edges))
     cases = [f"WHEN {number} IS NULL OR {number} = CAST('NaN' AS DOUBLE PRECISION) THEN NULL"]
-    cases += [f"WHEN {number} < {edge} THEN {key}" for edge, key in zip(limits, keys, strict=True)]
+    for edge, twin, key in zip(edges, narrow_twins(edges), keys, strict=False):
+        but_twin = "" if math.isnan(twin) else f" AND {number} <> {_double(twin)}"
+        cases.append(f"WHEN {number} < {_double(edge)}{but_twin} THEN {key}")
     return "\n            ".join(["CASE", *cases, f"ELSE {last}\n        END"])
+
+
+def _double(number: float) -> str:
+    return f"CAST('{number!r}' AS DOUBLE PRECISION)"
 
 
 def spelled(text: str, strip: bool) -> str:

@@ -48,8 +48,6 @@ class Live:
             slot = None
         if slot is None:
             return []
-        if not with_row and (history.n_labels >= history.n_rows or event.time > history.latest):  # type: ignore[operator]
-            return []
         return table.stage_one(event, Label(event.label_time(), slot, values), with_row)
 
     @staticmethod

@@ -7,7 +7,7 @@ cross's gain mostly falls as others are chosen, so only the best of the old scor
 import heapq
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from itertools import islice
+from itertools import chain, islice
 
 from countwise.categorical.search.residuals import Codes, Residuals
 from countwise.columns.sources import Source
@@ -98,12 +98,19 @@ class _Search:
                 for codes in self._aspects(cross):
                     self._residuals.learn(codes)
                 self._n_learned += 1
-                if -minus_gain >= _GAIN_OF_SMALL or codes.n_distinct > _SMALL:
+                is_worth = -minus_gain >= _GAIN_OF_SMALL or codes.n_distinct > _SMALL
+                if is_worth and not self._is_counted(codes):
                     earned = min(-minus_gain / _GAIN_PER_PLACE, _MOST_PLACES)
                     self._places += earned if is_real else -1
                     self.chosen.append(cross)
                 return cross
         return None
+
+    def _is_counted(self, codes: Codes) -> bool:
+        """Whether a column or a chosen cross groups the rows alike, as (zip, state) does zip."""
+        size = codes.n_distinct
+        others = chain(self._columns.values(), map(self._codes, self.chosen))
+        return any(o.n_distinct == size == o.crossed(codes).n_distinct for o in others)
 
     def _score(self, cross: Source) -> None:
         self._n_trials += 1

@@ -72,7 +72,8 @@ def of_values(table: TableFeaturizer, assignments: list[str]) -> Iterator[str]:
         if table.counter_ is not None:
             sections += _of_categories(table.counter_, row)
         if table.history_ is not None and row.keys() & {*keys, *time}:
-            sections.append(history.of_values(table.history_, row))
+            time_format = table.file_settings_.get("time_format")
+            sections.append(history.of_values(table.history_, row, time_format))
         sections += [
             f"{printable(name)}: a number, passed as it is." for name in numeric if name in row
         ]

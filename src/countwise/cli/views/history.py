@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from countwise.cli.console import counted
@@ -35,14 +36,17 @@ def of_model(history: HistoryFeaturizer) -> Iterator[str]:
     yield "\n".join(map(printable, _rule(history)))
 
 
-def of_values(history: HistoryFeaturizer, row: dict[str, str]) -> str:
+def of_values(history: HistoryFeaturizer, row: dict[str, str], time_format: str | None) -> str:
     """What the windows of some keys held: at the time in `row`, or else after the last event."""
     cells: dict[str, Any] = {name: text or None for name, text in row.items()}
     for name in history.table_.schema.values:
         cells.pop(name, None)
     if time := row.get(history.time):
         with suppress(ValueError):
-            cells[history.time] = int(time) if time.isdecimal() else float(time)
+            if time_format is not None:
+                cells[history.time] = datetime.strptime(time, time_format)
+            else:
+                cells[history.time] = int(time) if time.isdecimal() else float(time)
     when = f"At {printable(time)}" if time else "Just after the last event"
     return f"{when}:\n{history.explain(cells)!r}"
 

@@ -139,10 +139,10 @@ class DataFiles:
         return all(folded(name) in map(folded, self._open(path).names) for path in self.paths)
 
     def holds_lists(self, name: str) -> bool:
-        """Whether the first file has lists in this column."""
+        """Whether some file has lists in this column. Another may have only nulls."""
         self.real_names([name])
-        source = self._open(self.paths[0])
-        return holds_lists(pa.nulls(0, source.type(source.position(name))))
+        types = (source.type(source.position(name)) for source in map(self._open, self.paths))
+        return any(holds_lists(pa.nulls(0, kind)) for kind in types)
 
     def is_parquet(self, path: Path) -> bool:
         return self._files[path].format == "parquet"

@@ -33,7 +33,7 @@ class JsonLines(Source):
         with _lines.opened(file, options.encoding) as stream:
             self._is_array = stream.read(4096).lstrip("\ufeff \t\n").startswith("[")
         self.unit = "object" if self._is_array else "line"
-        # Records may leave a field out, so the search goes on until every wanted one has appeared.
+        # Records may leave a field out, so the search goes on until every wanted one had a value.
         needed = set(map(folded, wanted))
         seen: set[str] = set()
         self._spellings: dict[str, None] = {}
@@ -42,6 +42,7 @@ class JsonLines(Source):
             for key in record.keys() - self._is_list.keys():
                 if record[key] is not None:
                     self._is_list[key] = isinstance(record[key], list)
+                    needed.discard(folded(key))
             if not record.keys() <= self._spellings.keys():
                 # "City" and "city" are one column, unless a record has both.
                 counts = Counter(map(folded, record))
@@ -50,7 +51,7 @@ class JsonLines(Source):
                 seen.update(counts)
             if len(self._spellings) > MAX_COLUMNS:
                 raise ValueError(f"{self.path} has more fields than the limit of {MAX_COLUMNS:,}.")
-            if number >= _SAMPLE_RECORDS and needed <= seen:
+            if number >= _SAMPLE_RECORDS and not needed:
                 break
         self.names = list(self._spellings)
         if not self.names:

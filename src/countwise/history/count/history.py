@@ -167,7 +167,7 @@ def split(series: Array) -> tuple[Array, Array, Array]:
     return series >> SOURCE_SHIFT, series >> KEY_SHIFT & _KEY_MASK, series & _SLOT_MASK
 
 
-def series_of(source: int, key: Any) -> Any:
+def series_of(source: Any, key: Any) -> Any:
     """The first series of a key, or of each of an int64 array. An absent key's is negative."""
     return source << SOURCE_SHIFT | key << KEY_SHIFT
 

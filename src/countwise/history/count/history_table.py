@@ -11,11 +11,12 @@ from countwise.columns.codes import members_of
 from countwise.columns.labels import Labelling
 from countwise.columns.spellings import CountedValues, values_in
 from countwise.columns.times import Clock, Tick
+from countwise.core.arrays import Array
 from countwise.core.guard import Step, assign
 from countwise.core.messages import Message, Setting
 from countwise.core.modelfile import State
 from countwise.history.count.history import History, Label, either, series_of
-from countwise.history.count.late_labels import check_labels
+from countwise.history.count.late_labels import check_labels, check_series
 from countwise.history.count.stored import decode_history, encode_history
 from countwise.history.read.event import Event
 from countwise.history.read.schema import Schema
@@ -120,6 +121,9 @@ class HistoryTable(Table):
             ]
         series = [series_of(source, found) for source, found in enumerate(ids)]
         history = self.history.with_event(series, event.time, values, label)
+        if label is not None and not with_row:
+            known: Array = np.full(len(series), label.time, event.clock.dtype)
+            check_series(history, np.array(series), known, event.time, self.schema)
         return [assign(self, history=_kept(history, self.schema))]
 
     def event(self, row: Mapping[Any, Any], clock: Clock, time: Tick | None = None) -> Event:

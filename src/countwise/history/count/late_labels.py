@@ -5,17 +5,29 @@ A table cannot tell one event from another, but it knows how many each key had a
 
 import numpy as np
 
-from countwise.columns.times import Clock, Tick
+from countwise.columns.times import Tick
 from countwise.core.arrays import Array
 from countwise.history.count.history import History, series_of, split
 from countwise.history.count.log import Log
 from countwise.history.read.schema import Schema
 
-_ADVICE = "Add each label once, and only after its event."
+_ADVICE = "Add each label once, after its event, and with that event's own keys and time."
 
 
 def check_labels(history: History, added: Log, last_event: Tick, schema: Schema) -> None:
     """`history` has the `added` labels already, the latest of which is of `last_event`."""
+    run = added.run()
+    sources, keys, _ = split(run.directory[0].repeat(run.lengths))
+    of_keys = sources != schema.prior_source
+    series, known = series_of(sources, keys)[of_keys], run.times[of_keys]
+    order = np.lexsort((known, series))
+    check_series(history, series[order], known[order], last_event, schema)
+
+
+def check_series(
+    history: History, series: Array, known: Array, last_event: Tick, schema: Schema
+) -> None:
+    """`check_labels`, for labels given as their keys' first series and their times, in order."""
     clock = history.clock
     assert clock is not None
     if history.latest is None or last_event > history.latest:
@@ -27,37 +39,40 @@ def check_labels(history: History, added: Log, last_event: Tick, schema: Schema)
         raise ValueError(
             f"That would make {history.n_labels:,} labels for {history.n_rows:,} events. {_ADVICE}"
         )
+    never = np.full_like(known, np.inf if known.dtype.kind == "f" else np.iinfo(known.dtype).max)
+    n_rows = _before(history.rows, series, never, 1)
+    n_labels = _before(history.labels, series, never, history.n_slots)
+    is_checked = np.ones(len(series), bool)
+    if not n_rows.all():  # the labels of a key that was erased may still come
+        is_checked = (n_rows > 0) | ~np.isin(split(series)[0], _with_erased_keys(history, schema))
+    times, by_time = known - schema.delay.size, np.zeros(len(series), bool)
     if schema.label_time is None:  # or else a label's entry does not say when its event was
-        _check_each_key(history, added, schema, clock)
-
-
-def _check_each_key(history: History, added: Log, schema: Schema, clock: Clock) -> None:
-    run = added.run()
-    run = run.select(run.directory.compress(split(run.directory[0])[0] == 0, axis=1))
-    keys = series_of(0, split(run.directory[0])[1]).repeat(run.lengths)
-    order = np.lexsort((run.times, keys))
-    keys, known = keys[order], run.times[order]
-    times = known - schema.delay.size
-    n_rows, n_before = _entries_at(history.rows, keys, times, 1)
-    n_labels, _ = _entries_at(history.labels, keys, known, history.n_slots)
-    is_wrong = (n_labels > n_rows) & (n_rows + n_before > 0)  # a key may have been erased
-    if clock is Clock.NUMBER:  # taking the delay off a fraction may not give its time back
-        is_wrong &= (n_rows > 0) | (schema.delay.size == 0)
-    if history.horizon is not None:
-        is_wrong &= times > history.horizon
-    if is_wrong.any():
-        i = np.argmax(is_wrong)
+        by_time = times > (-np.inf if history.horizon is None else history.horizon)
+        # Taking the delay off a fraction may not give its time back exactly.
+        slack = 2 * np.spacing(abs(known) + abs(times)) if known.dtype.kind == "f" else 0
+        n_rows[by_time] = _between(history.rows, series, times - slack, times + slack, 1)[by_time]
+        n_labels[by_time] = _between(history.labels, series, known, known, history.n_slots)[by_time]
+    for i in np.flatnonzero(is_checked & (n_labels > n_rows)):
+        when = f"At {clock.shown(times[i])}, a" if by_time[i] else "A"
         raise ValueError(
-            f"At {clock.shown(times[i])}, a value of {' x '.join(schema.sources[0])!r} would have "
+            f"{when} value of {' x '.join(schema.sources[split(series)[0][i]])!r} would have "
             f"more labels ({n_labels[i]}) than events ({n_rows[i]}). {_ADVICE}"
         )
 
 
-def _entries_at(log: Log, keys: Array, times: Array, n_slots: int) -> tuple[Array, Array]:
-    """How many entries each key has at just its time, and how many before."""
-    after = np.nextafter(times, np.inf) if times.dtype.kind == "f" else times + 1
-    before, until = (
-        log.totals(keys, moments, times[:0], n_slots).exact[0, 0].reshape(n_slots, -1).sum(axis=0)
-        for moments in (times, after)
-    )
-    return until - before, before
+def _with_erased_keys(history: History, schema: Schema) -> Array:
+    """The sources whose keys no longer have all the events between them."""
+    series, sizes = history.rows.sizes()
+    totals = np.bincount(split(series)[0], sizes, len(schema.sources))
+    return np.flatnonzero(totals < history.n_rows)
+
+
+def _between(log: Log, series: Array, first: Array, last: Array, n_slots: int) -> Array:
+    """How many entries each key has from one time to another, with both included."""
+    after = np.nextafter(last, np.inf) if last.dtype.kind == "f" else last + 1
+    return _before(log, series, after, n_slots) - _before(log, series, first, n_slots)
+
+
+def _before(log: Log, series: Array, moments: Array, n_slots: int) -> Array:
+    counts = log.totals(series, moments, moments[:0], n_slots).exact[0, 0]
+    return counts.reshape(n_slots, -1).sum(axis=0)
