@@ -67,7 +67,8 @@ def test_typed_columns_get_their_keys(through_sql):
 
 @pytest.mark.parametrize("kind", ["DOUBLE PRECISION", "REAL"])
 def test_numbers_find_their_bins(through_sql, kind):
-    X = {"amount": [0.7, 0.69, NAN, None, 2.0, -np.inf, 1e30], "shop": list("ababab?")}
+    widened = float(np.float32(0.7))
+    X = {"amount": [0.7, 0.69, NAN, None, 2.0, -np.inf, 1e30, widened], "shop": list("ababab?a")}
     model = fitted(X, crosses=2, bins={"amount": [0.7, 2]}, prior_coefficient="auto")
     assert_array_equal(through_sql(model, X, {"amount": kind}), model.transform(X))
 
