@@ -13,10 +13,11 @@ ROOT = Path(__file__).parent.parent
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests that need the cluster go to one worker, so that it starts once."""
+    """One worker starts Spark, while another compiles the kernels for all."""
     for item in items:
-        if "spark" in item.fixturenames:
+        if {"spark", "remote"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group("spark"))
+    items.sort(key=lambda item: item.name != "test_it_reaches_every_kernel")
 
 
 def _frames():

@@ -290,14 +290,8 @@ def test_the_example_job_runs_under_spark_submit(tmp_path):
     scripts, examples = Path(sys.executable).parent, ROOT / "examples"
     job = [examples / "spark_job.py", examples / "orders.csv", "model.cw"]
     environment = os.environ | {"PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}"}
-    command = [
-        scripts / "spark-submit",
-        "--master",
-        "local[1]",
-        "-c",
-        "spark.ui.enabled=false",
-        *job,
-    ]
+    settings = ["-c", "spark.ui.enabled=false", "-c", "spark.sql.shuffle.partitions=2"]
+    command = [scripts / "spark-submit", "--master", "local[1]", *settings, *job]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     n_features = len(countwise.load(tmp_path / "model.cw").get_feature_names_out())

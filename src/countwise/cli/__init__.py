@@ -4,6 +4,8 @@ The command modules import the library inside their functions, so that `--help` 
 load neither Numba nor scikit-learn.
 """
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -51,6 +53,9 @@ def _before_any_command(
 def main() -> None:
     """Exit with 0 for success, 1 for bad input, 2 for bad usage and 130 after Ctrl-C."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts are removed
+    # The libraries make a million objects, and searching them for garbage would take a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="countwise")
     except KeyboardInterrupt:

@@ -16,7 +16,7 @@ from sklearn.utils.validation import column_or_1d
 
 from countwise.columns.codes import encode
 from countwise.columns.frames import Frame, as_arrow, as_objects
-from countwise.core.arrays import Array
+from countwise.core.arrays import Array, frozen
 from countwise.core.messages import Message, Setting
 from countwise.definitions.classes import (
     MAX_CLASSES,
@@ -40,9 +40,14 @@ class Outcomes(NamedTuple):
     weights: Array
     values: Array  # the numeric target; empty with classes
 
+    @classmethod
+    def of(cls, *arrays: Array) -> "Outcomes":
+        """Read-only whatever their source, so that kernels are compiled for them once."""
+        return cls(*(frozen(np.ascontiguousarray(array)) for array in arrays))
+
     def take(self, rows: Array | slice) -> "Outcomes":
         values = self.values[rows] if len(self.values) else self.values
-        return Outcomes(self.slots[rows], self.weights[rows], values)
+        return Outcomes.of(self.slots[rows], self.weights[rows], values)
 
 
 class Target(NamedTuple):
@@ -98,14 +103,15 @@ class Labelling(NamedTuple):
         labels, weights = one_column(y, "y", n_rows), read_weights(sample_weight, n_rows)
         guessing = self.target_type == "auto"
         if self.target_type == "numeric" or (guessing and self.typed and _has_fractions(labels)):
-            return Target(None, Outcomes(np.zeros(n_rows, np.int32), weights, numbers(labels, "y")))
+            slots = np.zeros(n_rows, np.int32)
+            return Target(None, Outcomes.of(slots, weights, numbers(labels, "y")))
         codes, used, found = _distinct_labels(labels, weights)
         if guessing and not set(map(key_of, found)) <= set(map(key_of, self.known)):
             refuse_to_guess(sorted_classes(found[:MAX_CLASSES]), self.typed)
         classes = self._classes_of(found)
         slots = np.zeros(used.max(initial=0) + 1, np.int32)
         slots[used] = positions(found, classes)
-        return Target(classes, Outcomes(slots.take(codes, mode="clip"), weights, np.empty(0)))
+        return Target(classes, Outcomes.of(slots.take(codes, mode="clip"), weights, np.empty(0)))
 
     def joined(self, ours: list[Any], read: list[Any], held: list[Any] | None) -> list[Any]:
         """A table's classes and those that were read, with the checks that one batch gets."""
