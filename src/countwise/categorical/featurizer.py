@@ -25,7 +25,7 @@ from countwise.categorical.planning import Planner
 from countwise.categorical.training import InBatches, InMemory, describe_in_order
 from countwise.categorical.watch import CountWatch
 from countwise.columns.labels import Labelling, Target
-from countwise.columns.sources import source_name
+from countwise.columns.sources import as_frame, source_name
 from countwise.core.arrays import Array
 from countwise.core.atomic import PathLike
 from countwise.core.listing import Listing
@@ -146,7 +146,7 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, times: Any = None
     ) -> Self:
         """Count the rows. Only a search for crosses or bins uses `groups`; `times` are ignored."""
-        batch = self._batch(X, y, sample_weight)
+        batch = self._batch(as_frame(X), y, sample_weight)
         plan = self._first_plan(batch, groups)
         rows, target = plan.read(batch)
         _require_rows(target)
@@ -163,11 +163,11 @@ class CountFeaturizer(TransformerMixin, Estimator[CountTable]):
 
         Rows with the same `groups` value share a fold. With `times`, a row sees earlier rows only.
         """
-        batch = self._batch(X, y, sample_weight)
+        batch = self._batch(as_frame(X), y, sample_weight)
         plan = replace(self._first_plan(batch, groups), seed=self._seed())
         training = InMemory(plan, self.recipe, *plan.read(batch))
         _require_rows(training.target)
-        table, features = training.as_asked(self.cv, batch, groups, times)
+        table, features = training.as_asked(self.cv, batch._replace(X=X), groups, times)
         table.hold_columns(Hold.SERVED)
         self._adopt(table)
         return features

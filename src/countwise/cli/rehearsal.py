@@ -42,7 +42,7 @@ def _text() -> None:
     for n_features in (2**10, 2**31 - 1):
         HashingVectorizer(n_features=n_features).transform(["red fox", "red hen"])
     HashingVectorizer().transform(["red fox"])
-    counts = CountVectorizer().fit_transform(["red fox", "red hen"])
+    counts = CountVectorizer().fit(["red fox", "red hen"]).transform(["red fox"])
     for transformer in (TfidfTransformer(), BM25Transformer()):
         transformer.fit_transform(counts)
 

@@ -135,11 +135,12 @@ def _encode_range(integers: pa.ChunkedArray) -> Encoded | None:
     """Integers that lie close together, as labels do, need no look-up."""
     if integers.null_count or not len(integers):
         return None
-    lowest, highest = pc.min_max(integers).as_py().values()
+    values = integers.to_numpy()
+    lowest, highest = int(values.min()), int(values.max())
     if highest - lowest >= _NARROW_RANGE:
         return None
     keys = Spans.from_bytes([key_of(value) for value in range(lowest, highest + 1)])
-    values, codes = integers.to_numpy(), np.empty(len(integers), np.int32)
+    codes = np.empty(len(integers), np.int32)
     return Encoded(np.subtract(values, lowest, out=codes, casting="unsafe"), keys)
 
 

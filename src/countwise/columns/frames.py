@@ -1,6 +1,7 @@
 """Columns out of whatever holds them: lists, NumPy, pandas, Polars or Arrow."""
 
 from collections.abc import Mapping, Sequence, Set
+from functools import cache
 from typing import Any, Literal
 
 import narwhals.stable.v2 as nw
@@ -12,9 +13,11 @@ from countwise.core.names import unknown_column
 from countwise.definitions.keys import is_missing
 from countwise.definitions.lists import LISTS
 
+_TEXT = pa.large_string(), pa.string()
+
 
 def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string())
+    return kind in _TEXT
 
 
 class Frame:
@@ -39,9 +42,10 @@ class Frame:
         if isinstance(data, pa.Table | pa.RecordBatch):
             return cls(data.column_names, data.column, data.num_rows)
         if nw.dependencies.is_pandas_dataframe(data):  # narwhals refuses repeated names
-            names = data.columns.tolist()
+            names = data.columns.to_numpy(object).tolist()
             by_name = data.columns.is_unique and all(type(name) is str for name in names)  # quicker
-            return cls(names, lambda i: data[names[i]] if by_name else data.iloc[:, i], len(data))
+            column_at = cache(lambda i: data[names[i]] if by_name else data.iloc[:, i])
+            return cls(names, column_at, len(data))
         frame = nw.from_native(data, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             raise TypeError(
@@ -96,21 +100,8 @@ def as_arrow(column: Any) -> pa.ChunkedArray | None:
 
     Arrow's own guess at the type of mixed objects can change them, so it is never asked for one.
     """
-    if isinstance(column, list | tuple) or getattr(column, "dtype", None) == np.dtype(object):
-        return None
-    if isinstance(column, np.ndarray) and column.dtype.kind not in "biuf":
-        return None
-    if str(getattr(column, "dtype", "")) in ("Int128", "UInt128"):  # Polars has them, Arrow not
-        return None
     try:
-        if nw.dependencies.is_pandas_series(column) and hasattr(column.array, "__arrow_array__"):
-            column = column.array.__arrow_array__()  # what `pa.array` finds after a long search
-        elif isinstance(column, np.ndarray) or nw.dependencies.is_pandas_series(column):
-            column = pa.array(column, from_pandas=True)
-        elif nw.dependencies.is_polars_series(column):
-            if column.dtype.is_object():
-                return None
-            column = column.to_arrow()
+        column = _converted(column)
     except (pa.ArrowException, TypeError, UnicodeError):  # a type that Arrow lacks
         return None
     if not isinstance(column, pa.Array | pa.ChunkedArray):
@@ -119,6 +110,19 @@ def as_arrow(column: Any) -> pa.ChunkedArray | None:
         return None
     column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
     return column.cast(pa.large_string()) if column.type == pa.string_view() else column
+
+
+def _converted(column: Any) -> Any:
+    if isinstance(column, np.ndarray):
+        return pa.array(column, from_pandas=True) if column.dtype.kind in "biuf" else None
+    if nw.dependencies.is_pandas_series(column):
+        if hasattr(array := column.array, "__arrow_array__"):
+            return array.__arrow_array__()  # what `pa.array` finds after a long search
+        return None if column.dtype == object else pa.array(column, from_pandas=True)
+    if nw.dependencies.is_polars_series(column):
+        is_foreign = str(column.dtype) in ("Object", "Int128", "UInt128")
+        return None if is_foreign else column.to_arrow()
+    return column
 
 
 def _pandas_type(kind: pa.DataType) -> bool:

@@ -28,6 +28,7 @@ RESPELLINGS = [
 ]
 RESPELLED = "|".join(f"(?:{pattern})" for pattern, _ in RESPELLINGS)
 _is_respelled = re.compile(RESPELLED).fullmatch
+_MAY_BE_NAN = float, np.floating, np.datetime64, np.timedelta64
 
 
 def key_of(value: Any) -> bytes:
@@ -61,7 +62,7 @@ def is_missing(value: Any) -> bool:
     """Whether a value is None, NaN, NaT or pandas' NA."""
     if value is None or type(value) in (int, str):
         return value is None
-    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
+    if isinstance(value, _MAY_BE_NAN):
         return bool(value != value)
     if isinstance(value, Decimal):
         return value.is_nan()

@@ -140,13 +140,16 @@ def look_up(table: Storage, insert: bool, keys: Spans, hashes: Array, ids: Array
     return done
 
 
+@step
+def id_of(table: Storage, data: Array, start: int, end: int) -> int:
+    place = _probe(table, _hash(table.header, data, start, end), data, start, end)
+    return (table.slots[at(place)] & len(table.slots) - 1) - 1
+
+
 @kernel
 def look_up_one(slots: Array, data: Array, offsets: Array, header: Array, padded: Array) -> int:
     """It takes plain arrays, which Numba recognizes much sooner than named tuples."""
-    end = len(padded) - PADDING
-    table = Storage(slots, data, offsets, header)
-    place = _probe(table, _hash(header, padded, 0, end), padded, 0, end)
-    return (slots[at(place)] & len(slots) - 1) - 1
+    return id_of(Storage(slots, data, offsets, header), padded, 0, len(padded) - PADDING)
 
 
 @kernel

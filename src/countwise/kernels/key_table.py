@@ -35,9 +35,11 @@ class KeyTable:
     def __init__(self, expected: int = 0) -> None:
         slots = np.zeros(_slots_for(expected), np.uint32)
         room = max(expected, _FEWEST_SLOTS // 2)
-        data, offsets = np.zeros(8 * room, np.uint8), np.zeros(room + 1, np.int64)
+        self._start(slots, np.zeros(8 * room, np.uint8), np.zeros(room + 1, np.int64), 0)
+
+    def _start(self, slots: Array, data: Array, offsets: Array, size: int) -> None:
         # The kernel keeps the size in the header: Ctrl-C can lose what it returns.
-        self._stored = Storage(slots, data, offsets, np.array([0, *_SECRETS], np.int64))
+        self._stored = Storage(slots, data, offsets, np.array([size, *_SECRETS], np.int64))
         self._n_sorted, self._filling = 0, threading.Lock()
 
     @classmethod
@@ -49,9 +51,8 @@ class KeyTable:
     @classmethod
     def of_distinct(cls, data: Array, offsets: Array) -> "KeyTable":
         """Take over distinct keys, with their padding. The first look-up makes slots."""
-        table = cls()
-        table._stored = Storage(_NO_SLOTS, data, offsets, table._stored.header)
-        table._stored.header[0] = len(offsets) - 1
+        table: KeyTable = object.__new__(cls)
+        table._start(_NO_SLOTS, data, offsets, len(offsets) - 1)
         return table
 
     @classmethod
@@ -90,22 +91,22 @@ class KeyTable:
     def add(self, keys: Spans, scratch: Scratch | None = None) -> Array:
         """The id of each key. New keys get the next free ids."""
         (hashes, ids), done = _room_for(keys, scratch), 0
-        while (done := look_up(self._storage, True, keys, hashes, ids, done)) < keys.size:
+        while (done := look_up(self.storage, True, keys, hashes, ids, done)) < keys.size:
             self._make_room(int(keys.ends[done] - keys.starts[done]))
         return ids
 
     def find(self, keys: Spans, scratch: Scratch | None = None) -> Array:
         """The id of each key, or ABSENT."""
         hashes, ids = _room_for(keys, scratch)
-        look_up(self._storage, False, keys, hashes, ids, 0)
+        look_up(self.storage, False, keys, hashes, ids, 0)
         return ids
 
     def find_one(self, key: bytes) -> int:
         """`find` for a single key, without the cost of setting up a batch."""
-        return look_up_one(*self._storage, np.frombuffer(key + bytes(PADDING), np.uint8))
+        return look_up_one(*self.storage, np.frombuffer(key + bytes(PADDING), np.uint8))
 
     @property
-    def _storage(self) -> Storage:
+    def storage(self) -> Storage:
         """The storage, with slots for all keys."""
         if not len(self._stored.slots):
             with self._filling:
@@ -115,7 +116,7 @@ class KeyTable:
 
     def _make_room(self, length: int) -> None:
         """Grow whatever stands in the way of one more key of this length."""
-        (slots, data, offsets, header), size = self._storage, checked_size(len(self) + 1)
+        (slots, data, offsets, header), size = self.storage, checked_size(len(self) + 1)
         data = with_room(data, offsets[size - 1] + length + PADDING)
         self._stored = Storage(slots, data, with_room(offsets, size + 1)[: _MAX_KEYS + 1], header)
         if 2 * size > len(slots):

@@ -110,7 +110,8 @@ class Table(ABC):
         return self._batches
 
     def hold_columns(self, hold: Hold) -> None:
-        self._hold = max(self._hold, hold)
+        if hold > self._hold:
+            self._hold = hold
 
     def remember(self, batches: Iterable[str]) -> None:
         self._batches.update(batches)

@@ -27,7 +27,8 @@ from countwise.protocol.finished import Finished
 from countwise.text.count.term_table import TermTable
 from countwise.text.derive.explanation import explanation
 from countwise.text.derive.idf import Tfidf
-from countwise.text.derive.matrix import Weighting, assemble, single_row
+from countwise.text.derive.matrix import Weighting, assemble, single_row, sorted_entries
+from countwise.text.derive.plain_row import plain_row
 from countwise.text.derive.vocabulary import (
     PRUNING_RULES,
     Finder,
@@ -39,7 +40,13 @@ from countwise.text.finishing import finished_terms
 from countwise.text.lexicon import Lexicon
 from countwise.text.plan import DOCUMENTS, TermPlan
 from countwise.text.read.documents import is_one_short_text
-from countwise.text.read.parameters import analysis_of, overrides, warn
+from countwise.text.read.parameters import (
+    COUNTING_HOOKS,
+    analysis_of,
+    overrides,
+    shortest_plain_word,
+    warn,
+)
 from countwise.text.vectorizer import Vectorizer
 from countwise.text.watch import TermWatch
 
@@ -49,8 +56,6 @@ _VOCABULARY = Rule(
     "a mapping or a collection of terms",
     lambda value: isinstance(value, Iterable) and not isinstance(value, str),
 )
-# A subclass that overrides one of these has scikit-learn do its counting.
-_COUNTING_HOOKS = ("_count_vocab", "_limit_features", "_sort_features")
 
 
 @public("countwise.text")
@@ -119,7 +124,7 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
     def fit_transform(self, raw_documents: Any, y: Any = None) -> Any:
         """`fit(documents).transform(documents)` in one pass over the documents."""
         batch, plan = self._batch(raw_documents), self._first_plan()
-        if overrides(self, *_COUNTING_HOOKS):
+        if overrides(self, *COUNTING_HOOKS):
             rows = _rows_of(sklearn_text.CountVectorizer.fit_transform(self, raw_documents))
             table = plan.empty()
             table.counts, table.pruning = TermTable.of_rows(self.table_.counts.terms, rows), None
@@ -156,6 +161,9 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
 
     def transform(self, raw_documents: Any) -> Any:
         """A CSR matrix with a row for each document and a column for each term."""
+        if self._has_table() and is_one_short_text(raw_documents):
+            table = self._table_with_columns()
+            return table.guard.read(self._describe_one, table, raw_documents[0])
         return self.describe(self._batch(raw_documents))
 
     def compact(self) -> Self:
@@ -299,16 +307,26 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
     def _describe(self, table: Lexicon, batch: Batch) -> Any:
         columns, documents = table.columns(batch.n_threads), batch.X
         table.hold_columns(Hold.SERVED)
-        if overrides(self, *_COUNTING_HOOKS):
+        if overrides(self, *COUNTING_HOOKS):
             blocks = [_rows_of(sklearn_text.CountVectorizer.transform(self, documents))]
-        elif self.analyzer == "word" and self.input == "content" and is_one_short_text(documents):
-            # Setting up the kernels would take longer than finding a few words in Python.
-            counts = columns.counts(self.build_analyzer()(documents[0]))
-            weighting = self._weighting(table, [np.fromiter(counts, np.int32, len(counts))], 1)
-            return single_row(counts, len(columns), self._dtype(), self.binary, weighting)
         else:
             blocks = analysis_of(self, batch.n_threads).rows(partial(Finder, columns), documents)
         return self._matrix(table, blocks, batch.n_threads)
+
+    def _describe_one(self, table: Lexicon, text: str) -> Any:
+        """Setting up blocks and workers would take longer than counting a few words."""
+        columns = table.columns()
+        if text.isascii() and (shortest := shortest_plain_word(self)):
+            used, counts = plain_row(text, self.lowercase, shortest, columns)
+        elif (self.analyzer, self.input) == ("word", "content") and not overrides(
+            self, *COUNTING_HOOKS
+        ):
+            used, counts = sorted_entries(columns.counts(self.build_analyzer()(text)))
+        else:
+            return self._describe(table, self._batch([text]))
+        table.hold_columns(Hold.SERVED)
+        weighting = self._weighting(table, [used], 1)
+        return single_row(used, counts, len(columns), self._dtype(), self.binary, weighting)
 
     def _matrix(self, table: Lexicon, blocks: list[Rows], n_threads: int) -> Any:
         weighting = self._weighting(table, [b.columns[: b.bounds[-1]] for b in blocks], n_threads)
@@ -339,7 +357,7 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
 
     def _fit_hooks(self) -> tuple[str, ...]:
         """The overrides that scikit-learn's `fit` would run."""
-        return ("fit_transform", *_COUNTING_HOOKS)
+        return ("fit_transform", *COUNTING_HOOKS)
 
     def _scheme(self) -> Tfidf | None:
         return None

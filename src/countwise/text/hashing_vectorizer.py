@@ -17,7 +17,7 @@ from countwise.protocol import Batch, Describer, NoCounts, NothingToCount, Surve
 from countwise.protocol.finished import Finished
 from countwise.text.count.hasher import Hasher, hashed_counts, pack_features
 from countwise.text.derive.idf import NORM
-from countwise.text.derive.matrix import MAX_INT32, Weighting, assemble, single_row
+from countwise.text.derive.matrix import MAX_INT32, Weighting, assemble, single_row, sorted_entries
 from countwise.text.finishing import finished_terms
 from countwise.text.plan import DOCUMENTS
 from countwise.text.read.documents import is_one_short_text
@@ -130,8 +130,8 @@ class HashingVectorizer(  # type: ignore[call-arg]
         is_plain = self.analyzer == "word" and self.input == "content"
         # Setting up the kernels would take longer. Other text than ASCII may call for a warning.
         if is_plain and is_one_short_text(batch.X) and batch.X[0].isascii():
-            counts = hashed_counts(self.build_analyzer()(batch.X[0]), *hashing)
-            return single_row(counts, self.n_features, dtype, self.binary, weighting)
+            entries = sorted_entries(hashed_counts(self.build_analyzer()(batch.X[0]), *hashing))
+            return single_row(*entries, self.n_features, dtype, self.binary, weighting)
         analysis = analysis_of(self, batch.n_threads)
         analysis.pack = pack_features
         blocks = analysis.rows(partial(Hasher, *hashing), batch.X)

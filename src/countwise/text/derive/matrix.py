@@ -47,16 +47,11 @@ def csr_class() -> Any:
 
 @lru_cache(maxsize=16)
 def _empty_row(cls: Any, n_columns: int) -> Any:
-    return cls((1, n_columns))
+    return _csr(cls, np.zeros(0), np.zeros(0, np.int32), np.zeros(2, np.int32), n_columns)
 
 
-def _csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Any:
-    if len(indptr) == 2:  # SciPy's constructor takes as long as all else that one short row needs
-        empty = _empty_row(csr_class(), n_columns)
-        matrix = object.__new__(type(empty))
-        vars(matrix).update(vars(empty))
-    else:
-        matrix = csr_class()((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
+def _csr(cls: Any, data: Array, indices: Array, indptr: Array, n_columns: int) -> Any:
+    matrix = cls((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
     matrix.data, matrix.indices, matrix.indptr = data, indices, indptr  # SciPy may change a width
     matrix.has_canonical_format = True
     return matrix
@@ -91,30 +86,38 @@ def assemble(
 
     blocks.reverse()
     map_threads(write, ((i, blocks.pop()) for i in range(len(blocks))), n_threads)
-    return _csr(data, indices, indptr, n_columns)
+    return _csr(csr_class(), data, indices, indptr, n_columns)
+
+
+def sorted_entries(counts: dict[int, int]) -> tuple[Array, Array]:
+    """The columns and the counts of a row."""
+    columns = sorted(counts)
+    return np.array(columns, np.int32), np.array([counts[column] for column in columns], np.int64)
 
 
 def single_row(
-    counts: dict[int, int],
+    columns: Array,
+    counts: Array,
     n_columns: int,
     dtype: DTypeLike,
     binary: bool,
     weighting: Weighting | None,
 ) -> Any:
-    """The matrix that `assemble` would give for one row of counts by column."""
-    columns = sorted(counts)
-    values = [1] * len(columns) if binary else [counts[column] for column in columns]
-    if values:
-        _check_fits(min(values), max(values), np.dtype(dtype))
-    data, indices = np.array(values, dtype), np.array(columns, np.int32)
+    """The matrix that `assemble` would give for one sorted row. It takes over the arrays."""
+    data = np.ones(len(counts), dtype) if binary else counts.astype(dtype, copy=False)
+    if data is not counts and data.dtype.kind in "iu" and not binary:
+        _check_fits(int(counts.min(initial=0)), int(counts.max(initial=0)), data.dtype)
     if weighting is not None:
-        weighting.apply(np.array([0, len(data)], np.int64), indices, data)
-    return _csr(data, indices, np.array([0, len(data)], np.int32), n_columns)
+        weighting.apply(np.array([0, len(data)], np.int64), columns, data)
+    # SciPy's constructor would take longer than all else that one short row needs.
+    empty = _empty_row(csr_class(), n_columns)
+    matrix, indptr = object.__new__(type(empty)), empty.indptr.copy()
+    indptr[1] = len(data)
+    matrix.__dict__ = {**vars(empty), "data": data, "indices": columns, "indptr": indptr}
+    return matrix
 
 
 def _check_fits(least: int, most: int, dtype: np.dtype[Any]) -> None:
-    if dtype.kind not in "iu":
-        return
     limit = 2 ** (8 * dtype.itemsize - (dtype.kind == "i"))
     for count in (most, least):
         if not (-limit if dtype.kind == "i" else 0) <= count < limit:

@@ -95,7 +95,9 @@ def text_blocks(corpus: Any, reading: Reading, size: int) -> Iterator[Texts | Sp
     column = as_arrow(documents) if reading.strings_are_ready else None
     if column is not None and is_text(column.type):
         return _arrow_blocks(column, reading, size)
-    return _python_blocks(_python_values(documents), reading, size)
+    if getattr(documents, "dtype", None) == np.dtype(object) and documents.ndim == 1:
+        documents = documents.tolist()
+    return _python_blocks(documents, reading, size)
 
 
 def _arrow_blocks(column: pa.ChunkedArray, reading: Reading, size: int) -> Iterator[Spans]:
@@ -114,9 +116,13 @@ def _arrow_blocks(column: pa.ChunkedArray, reading: Reading, size: int) -> Itera
             yield spans.take(slice(start, end))
 
 
-def _python_blocks(documents: Iterator[Any], reading: Reading, size: int) -> Iterator[Texts]:
-    row, wanted = 0, _FIRST_DOCUMENTS
-    while (texts := _take(islice(documents, wanted), row, reading)).size:
+def _python_blocks(documents: Any, reading: Reading, size: int) -> Iterator[Texts]:
+    row, wanted, rest = 0, _FIRST_DOCUMENTS, _python_values(documents)
+    is_list = type(documents) is list  # slicing is several times as quick as iterating
+    while True:
+        some = documents[row : row + wanted] if is_list else islice(rest, wanted)
+        if not (texts := _take(some, row, reading)).size:
+            return
         count, total = texts.size, int(texts.offsets[-1])
         for start, end in _cuts(texts.offsets[:-1], total, size):
             yield texts.part(start, end)
@@ -127,7 +133,7 @@ def _python_blocks(documents: Iterator[Any], reading: Reading, size: int) -> Ite
 def _take(documents: Iterable[Any], first_row: int, reading: Reading) -> Texts:
     ready = str if reading.strings_are_ready else None
     if ready:  # otherwise each is read as soon as it is yielded: a generator may close a file next
-        documents = list(documents)
+        documents = documents if type(documents) is list else list(documents)
         if texts := Texts.if_strings(documents):
             return texts
     strings = [

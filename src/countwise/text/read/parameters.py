@@ -20,18 +20,36 @@ STRIP_ACCENTS = one_of("ascii", "unicode", None) | CALLABLE
 
 _LIBRARIES = ("countwise", "sklearn", "joblib")
 _TERM_HOOKS = ("build_analyzer", "_word_ngrams", "_char_ngrams", "_char_wb_ngrams")
+# A subclass that overrides one of these has scikit-learn do its counting.
+COUNTING_HOOKS = ("_count_vocab", "_limit_features", "_sort_features")
+_WORD_HOOKS = ("decode", "build_preprocessor", "build_tokenizer", "get_stop_words")
+_ALL_HOOKS = (*_WORD_HOOKS, *_TERM_HOOKS, *COUNTING_HOOKS)
 
 
 def overrides(vectorizer: Any, *methods: str) -> bool:
     """Whether the user has put code of their own under one of these names."""
-    owners = (vectorizer, *_users_classes(type(vectorizer)))  # type: ignore[arg-type]
-    return any(not vars(owner).keys().isdisjoint(methods) for owner in owners)
+    for owner in (vectorizer, *_users_classes(type(vectorizer))):  # type: ignore[arg-type]
+        if not owner.__dict__.keys().isdisjoint(methods):
+            return True
+    return False
 
 
 @lru_cache(maxsize=64)
 def _users_classes(cls: type) -> list[type]:
     known = (*_LIBRARIES, "builtins", "typing")
     return [base for base in cls.__mro__ if base.__module__.partition(".")[0] not in known]
+
+
+def shortest_plain_word(vectorizer: Any) -> int | None:
+    """If the terms of an ASCII text are just its runs of word characters, their least length."""
+    is_plain = (
+        (vectorizer.analyzer, vectorizer.input, vectorizer.ngram_range)
+        == ("word", "content", (1, 1))
+        and vectorizer.preprocessor is vectorizer.tokenizer is vectorizer.stop_words is None
+        and vectorizer.strip_accents in ("ascii", "unicode", None)
+        and not overrides(vectorizer, *_ALL_HOOKS)
+    )
+    return WORD_PATTERNS.get(vectorizer.token_pattern) if is_plain else None
 
 
 def runs_users_code(vectorizer: Any) -> bool:
