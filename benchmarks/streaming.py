@@ -26,7 +26,7 @@ _ROWS_AT_ONCE, _SAMPLE_ROWS = 250_000, 300_000
 _COLUMNS = " ".join(f"--categorical c{i}" for i in range(len(_SIZES))) + " --label y"
 _COMMANDS = {
     "build": f"build DATA {_COLUMNS} -o model.cw",
-    "update": "update model.cw DATA -o updated.cw",
+    "update": "update model.cw DATA --count-again -o updated.cw",
     "transform": "transform model.cw DATA -o features.parquet",
     "featurize": f"featurize DATA {_COLUMNS} -o features.parquet",
 }

@@ -1,6 +1,8 @@
 """Running kernels on threads.
 
-Threads live for one call, so nothing is left running when a process forks.
+Threads live for one call, so nothing is left running when a process forks. The caller works along
+with them. With a ThreadPoolExecutor it would only wait, which makes a large fit a fifth slower and
+a small one twice as slow.
 """
 
 import os

@@ -81,6 +81,7 @@ class _Source:
         self._unseen = self._row.pack(*entry["unseen"])
         self._smoothing = entry["smoothing"] and Smoothing(*entry["smoothing"])
         self.parent: _Source | None = None
+        self.get = self._estimate if self._sketch else self._lookup.get
 
     def features(self, keys: Mapping[str, bytes]) -> bytes:
         key = (
@@ -104,9 +105,7 @@ class _Source:
             return smoothing
         return smoothing._replace(prior=self.parent.prior_of_children(keys))
 
-    def get(self, key: bytes) -> bytes | None:
-        if not self._sketch:
-            return self._lookup.get(key)
+    def _estimate(self, key: bytes) -> bytes | None:
         positions = sketch_positions(key, *self._sketch)
         cells = [self._lookup.get(position.to_bytes(8, "little")) for position in positions]
         if None in cells:

@@ -12,6 +12,7 @@ from countwise.core.atomic import PathLike
 from countwise.core.serving_format import BOUNDS, MAGIC, PREFIX, SOUND, VERSION, WORD
 
 _QUICK_TO_CHECK = 2**26
+_WORD_SIZE, _read_word, _read_bounds = WORD.size, WORD.unpack_from, BOUNDS.unpack_from
 
 
 class MappedFile:
@@ -47,9 +48,10 @@ class MappedLookup:
     def get(self, key: bytes) -> bytes | None:
         """The key's row of float64, as bytes."""
         bucket, at = self._bucket(crc32(key) % self._n_buckets), 0
-        while at < len(bucket) - WORD.size:
-            start = at + WORD.size
-            end = start + WORD.unpack_from(bucket, at)[0]
+        last = len(bucket) - _WORD_SIZE
+        while at < last:
+            start = at + _WORD_SIZE
+            end = start + _read_word(bucket, at)[0]
             at = end + self._row_size
             if bucket[start:end] == key:
                 return bucket[end:at]
@@ -58,13 +60,13 @@ class MappedLookup:
     def items(self) -> Iterator[tuple[bytes, bytes]]:
         for bucket in map(self._bucket, range(self._n_buckets)):
             at = 0
-            while at < len(bucket) - WORD.size:
-                end = at + WORD.size + WORD.unpack_from(bucket, at)[0]
-                yield bucket[at + WORD.size : end], bucket[end : (at := end + self._row_size)]
+            while at < len(bucket) - _WORD_SIZE:
+                end = at + _WORD_SIZE + _read_word(bucket, at)[0]
+                yield bucket[at + _WORD_SIZE : end], bucket[end : (at := end + self._row_size)]
 
     def _bucket(self, number: int) -> bytes:
         data = self._file.data
-        start, end = BOUNDS.unpack_from(data, self._directory + 8 * number)
+        start, end = _read_bounds(data, self._directory + 8 * number)
         bucket = data[self._buckets + start : self._buckets + end]
         if crc32(bucket, number) != SOUND:
             raise self._file.refusal("it is damaged")

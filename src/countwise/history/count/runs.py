@@ -99,7 +99,7 @@ def seek(items: Array, start: int, end: int, bound: float, or_equal: bool) -> in
         probe = min(start + stride, (start + end) >> 1)
         item = items[at(probe)]
         if item <= bound if or_equal else item < bound:
-            start, stride = probe + 1, 4 * stride
+            start, stride = probe + 1, min(4 * stride, end)
         else:
             end = probe
     return start
