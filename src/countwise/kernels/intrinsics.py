@@ -24,7 +24,7 @@ def address_of(context: Any, builder: Any, array_type: Any, args: Any, kind: Any
     return builder.bitcast(builder.gep(array.data, [args[1]]), kind.as_pointer())
 
 
-def _repeat(builder: Any, value: Any, vector: Any) -> Any:
+def repeated(builder: Any, value: Any, vector: Any) -> Any:
     first = builder.insert_element(vector(None), value, _I32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.count)(None))
 
@@ -54,7 +54,7 @@ def store_word(_: Any, data: Any, at: Any, word: Any) -> Any:
 def _compare_bytes(operator: str, context: Any, builder: Any, signature: Any, args: Any) -> Any:
     vector = ir.VectorType(_I8, 64)
     chunk = builder.load(address_of(context, builder, signature.args[0], args, vector, 64), align=1)
-    results = builder.icmp_unsigned(operator, chunk, _repeat(builder, args[2], vector))
+    results = builder.icmp_unsigned(operator, chunk, repeated(builder, args[2], vector))
     return builder.bitcast(results, _I64)
 
 
@@ -74,7 +74,7 @@ def _compare_numbers(operator: str, context: Any, builder: Any, signature: Any, 
     vector = ir.VectorType(args[2].type, 16)
     chunk = builder.load(address_of(context, builder, signature.args[0], args, vector, 16), align=1)
     compare = builder.fcmp_ordered if signature.args[2] == types.float64 else builder.icmp_signed
-    results = compare(operator, chunk, _repeat(builder, args[2], vector))
+    results = compare(operator, chunk, repeated(builder, args[2], vector))
     return builder.zext(builder.bitcast(results, ir.IntType(16)), _I64)
 
 
@@ -97,7 +97,7 @@ def bytes_with(_: Any, data: Any, at: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = ir.VectorType(_I8, 64)
         source = address_of(context, builder, signature.args[0], args, vector, 64)
-        common = builder.and_(builder.load(source, align=1), _repeat(builder, args[2], vector))
+        common = builder.and_(builder.load(source, align=1), repeated(builder, args[2], vector))
         return builder.bitcast(builder.icmp_unsigned("!=", common, vector(None)), _I64)
 
     return types.int64(data, types.int64, types.uint8), emit
@@ -137,17 +137,45 @@ def store_narrowed(_: Any, data: Any, at: Any, values: Any, start: Any) -> Any:
 
 
 @intrinsic
+def store_sums(_: Any, out: Any, at: Any, values: Any, start: Any, added: Any) -> Any:
+    """`out[at : at + 4] = values[start : start + 4] + added`, for int64."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector = ir.VectorType(_I64, 4)
+        source = address_of(context, builder, signature.args[2], args[2:], vector, 4)
+        sums = builder.add(builder.load(source, align=8), repeated(builder, args[4], vector))
+        builder.store(
+            sums, address_of(context, builder, signature.args[0], args, vector, 4), align=8
+        )
+
+    return types.void(out, types.int64, values, types.int64, types.int64), emit
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # read, keep, data cache
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching the item at a flat index into the cache. Any index is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        address = builder.bitcast(builder.gep(data, [args[1]]), _I8.as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # read, keep, data cache
+        _prefetch(builder, builder.bitcast(builder.gep(data, [args[1]]), _I8.as_pointer()))
 
     return types.void(array, types.int64), emit
+
+
+@intrinsic
+def prefetch_address(_: Any, address: Any) -> Any:
+    """`prefetch`, for memory that is no array's."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _prefetch(builder, builder.inttoptr(args[0], _I8.as_pointer()))
+
+    return types.void(types.int64), emit
 
 
 @intrinsic

@@ -17,8 +17,9 @@ from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.strings import PADDING, Spans, copy_span, word_pair
 
 ABSENT = -1
-BATCH = 64  # the bits of a mask
+BATCH = 256  # so many that a prefetch has arrived when the next loop needs it
 
+_MASK_BITS = 64
 _COMPARED = 32  # the bytes that `common_prefix` sees
 
 
@@ -59,13 +60,13 @@ def _guess(table: Storage, first: int, size: int, hashes: Array, ids: Array) -> 
         guess = max((table.slots[at(hashed & mask)] & mask) - 1, 0)
         ids[at(first + i)] = guess
         prefetch(table.offsets, guess)
+    for i in range(size):
+        prefetch(table.data, table.offsets[at(ids[at(first + i)])])
 
 
 @step
 def _wrong_guesses(table: Storage, keys: Spans, first: int, size: int, ids: Array) -> int:
     """A mask of the keys whose guess is wrong, or that are too long to tell at once."""
-    for i in range(size):
-        prefetch(table.data, table.offsets[at(ids[at(first + i)])])
     wrong = 0
     for i in range(size):
         key = at(first + i)
@@ -116,27 +117,32 @@ def _append(table: Storage, data: Array, start: int, end: int) -> bool:
     return True
 
 
+@step
+def _search(table: Storage, insert: bool, hashed: int, data: Array, start: int, end: int) -> int:
+    """A key's id, or ABSENT if it is not inserted or does not fit."""
+    mask, place = len(table.slots) - 1, at(_probe(table, hashed, data, start, end))
+    if insert and not table.slots[place] and _append(table, data, start, end):
+        table.slots[place] = hashed & ~mask | table.header[0]
+    return (table.slots[place] & mask) - 1
+
+
 @kernel
 def look_up(table: Storage, insert: bool, keys: Spans, hashes: Array, ids: Array, done: int) -> int:
     """Fill `ids[done:]` until a new key does not fit. Returns how far it got."""
-    mask = len(table.slots) - 1
     while done < len(ids):
-        size = min(BATCH, len(ids) - done)
-        _hash_batch(table, keys, done, size, hashes)
-        waiting = ~(-2 << size - 1)
-        if table.header[0]:
-            _guess(table, done, size, hashes, ids)
-            waiting = _wrong_guesses(table, keys, done, size, ids)
-        while waiting:
-            i, waiting = trailing_zeros(waiting), waiting & waiting - 1
-            start, end, hashed = keys.starts[at(done + i)], keys.ends[at(done + i)], hashes[at(i)]
-            place = at(_probe(table, hashed, keys.data, start, end))
-            if insert and not table.slots[place]:
-                if not _append(table, keys.data, start, end):
-                    return done + i
-                table.slots[place] = hashed & ~mask | table.header[0]
-            ids[at(done + i)] = (table.slots[place] & mask) - 1
-        done += size
+        first, last, has_keys = done, min(done + BATCH, len(ids)), table.header[0] > 0
+        _hash_batch(table, keys, first, last - first, hashes)
+        _guess(table, first, last - first, hashes, ids)
+        while done < last:
+            size = min(_MASK_BITS, last - done)
+            wrong = _wrong_guesses(table, keys, done, size, ids) if has_keys else ~(-2 << size - 1)
+            while wrong:
+                i, wrong = done + trailing_zeros(wrong), wrong & wrong - 1
+                start, end = keys.starts[at(i)], keys.ends[at(i)]
+                ids[at(i)] = _search(table, insert, hashes[at(i - first)], keys.data, start, end)
+                if insert and ids[at(i)] == ABSENT:
+                    return i
+            done += size
     return done
 
 

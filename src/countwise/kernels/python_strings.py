@@ -14,11 +14,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from countwise.core.arrays import Array
-from countwise.kernels.intrinsics import address_of
+from countwise.kernels.intrinsics import address_of, prefetch_address
 from countwise.kernels.jit import at, kernel, kernel_with_gil, step
 from countwise.kernels.strings import PADDING
 
 _I64 = ir.IntType(64)
+_CACHE_LINE = 64
+_LOOK_AHEAD = 16
 ASCII = 0  # in the place of a width of 1, for a string that is known to hold nothing else
 
 
@@ -160,6 +162,8 @@ _read_8, _read_16, _read_32 = map(_reader, (8, 16, 32))
 @kernel_with_gil
 def _locate(list_id: int, str_id: int, addresses: Array, widths: Array, offsets: Array) -> bool:
     for i in range(len(addresses)):
+        later, _ = _item(list_id, min(i + _LOOK_AHEAD, len(addresses) - 1))
+        prefetch_address(later + _CACHE_LINE // 2)  # a string's header may span two lines
         item, item_type = _item(list_id, i)
         if item_type != str_id:
             return False
@@ -183,6 +187,13 @@ def _make_strings(addresses: Array, widths: Array, offsets: Array, out: int) -> 
 def _join_ascii(addresses: Array, offsets: Array, data: Array) -> None:
     for i in range(len(addresses)):
         copy_ascii(data, offsets[i], addresses[i], offsets[i + 1] - offsets[i])
+
+
+@step
+def prefetch_characters(address: int) -> None:
+    """Those of a short string. In a longer one the processor takes over."""
+    for line in range(4):
+        prefetch_address(address + line * _CACHE_LINE)
 
 
 @step

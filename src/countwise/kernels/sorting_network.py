@@ -18,7 +18,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from countwise.core.arrays import Array
-from countwise.kernels.intrinsics import address_of
+from countwise.kernels.intrinsics import address_of, repeated
 from countwise.kernels.jit import step
 
 LANES = 16
@@ -78,6 +78,32 @@ def _between(flip: int) -> Any:
 
 _sort_vector, _finish_vector = _within(1, 3, 1, 7, 2, 1, 15, 4, 2, 1), _within(8, 4, 2, 1)
 _order_mirrored, _order_alike = _between(LANES - 1), _between(0)
+
+
+@intrinsic
+def _copy_vector(_: Any, source: Any, target: Any, at: Any, end: Any) -> Any:
+    """Copy one vector, with LAST_KEY in the lanes from the place `end` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        source, target = (
+            address_of(context, builder, signature.args[i], (args[i], args[2]), _VECTOR, LANES)
+            for i in (0, 1)
+        )
+        left = builder.trunc(builder.sub(args[3], args[2]), _VECTOR.element)
+        inside = builder.icmp_signed(
+            "<", _VECTOR(list(range(LANES))), repeated(builder, left, _VECTOR)
+        )
+        padded = builder.select(inside, builder.load(source, align=4), _VECTOR([LAST_KEY] * LANES))
+        builder.store(padded, target, align=4)
+
+    return types.void(source, target, types.int64, types.int64), emit
+
+
+@step
+def copy_padded(source: Array, keys: Array, size: int) -> None:
+    """`keys[:size] = source[:size]`, with the padding that `network_sort` needs."""
+    for low in range(0, size, LANES):
+        _copy_vector(source, keys, low, size)
 
 
 @step

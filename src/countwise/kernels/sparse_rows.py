@@ -9,15 +9,15 @@ always the keys fit 32 bits and go through a sorting network. The others take a 
     sorted and added up: (4, 1) (9, 2)
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
 from countwise.kernels.intrinsics import prefetch
-from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.jit import at, kernel
 from countwise.kernels.radix_sort import radix_sort, sorting_room
-from countwise.kernels.sorting_network import LANES, LAST_KEY, network_sort
+from countwise.kernels.sorting_network import LANES, LAST_KEY, copy_padded, network_sort
 
 NO_COLUMN = -1
 
@@ -69,14 +69,23 @@ class RowStore:
 
 
 def arrange(rows: Rows, out: Rows, n_columns: int, scratch: Scratch) -> None:
-    """Sort each row, add up equal columns and drop NO_COLUMN. `out` may be `rows` itself."""
+    """Drop NO_COLUMN, sort each row and add up equal columns. It uses up `rows`."""
+    drop_pruned(rows)
+    sort_rows(rows, out, n_columns, scratch)
+    _add_up_counts(out)
+
+
+def sort_rows(rows: Rows, out: Rows, n_columns: int, scratch: Scratch) -> None:
+    """Sort each row by column. `out` may be `rows` itself."""
     longest = int((rows.bounds[1:] - rows.bounds[:-1]).max())
     counts = rows.counts[: rows.bounds[-1]]
     least, most = int(counts.min(initial=0)), int(counts.max(initial=0))
     column_bits, count_bits = int(n_columns).bit_length(), (most - least).bit_length()
+    out.bounds[:] = rows.bounds
     if column_bits + count_bits <= _KEY_BITS and longest <= _LONGEST_FOR_NETWORK:
-        keys = scratch("keys", longest + LANES, np.uint32)
-        _sort_narrow_rows(rows, out, least, count_bits, keys)
+        unsorted = scratch("unsorted keys", len(counts) + LANES, np.uint32)
+        keys = scratch("keys", len(counts) + LANES, np.uint32)
+        _sort_narrow_rows(rows, out, least, count_bits, unsorted, keys)
     else:
         _sort_wide_rows(rows, out, column_bits, *sorting_room(longest, scratch))
 
@@ -106,7 +115,7 @@ def add_up(rows: Rows) -> None:
 
 @kernel
 def drop_pruned(rows: Rows) -> None:
-    """`arrange`, in place, for rows whose columns are distinct and in order already."""
+    """In place: take out the entries with NO_COLUMN."""
     start = used = 0
     for row in range(1, len(rows.bounds)):
         for i in range(start, rows.bounds[row]):
@@ -116,34 +125,37 @@ def drop_pruned(rows: Rows) -> None:
         start, rows.bounds[row] = rows.bounds[row], used
 
 
-@step
-def _append(out: Rows, used: int, previous: int, column: int, count: int, total: int) -> Any:
-    """Add an entry to a sorted row. Returns the row's new end, and the count of its last entry."""
-    new = int(column != previous)
-    used, total = used + new, count + (total & new - 1)
-    out.columns[at(used - 1)], out.counts[at(used - 1)] = column, total
-    return used, total
+@kernel
+def _add_up_counts(rows: Rows) -> None:
+    """`add_up`, for entries that have counts already."""
+    start = used = 0
+    for row in range(1, len(rows.bounds)):
+        previous, total = NO_COLUMN, 0
+        for i in range(start, rows.bounds[row]):
+            column = rows.columns[at(i)]
+            new = int(column != previous)
+            used, total, previous = used + new, rows.counts[at(i)] + (total & new - 1), column
+            rows.columns[at(used - 1)], rows.counts[at(used - 1)] = column, total
+        start, rows.bounds[row] = rows.bounds[row], used
 
 
 @kernel
-def _sort_narrow_rows(rows: Rows, out: Rows, least: int, count_bits: int, keys: Array) -> None:
-    """With 4 bits for counts from 0, column 5 with count 2 is 0x52. NO_COLUMN sorts last."""
-    start = used = 0
-    dropped, count_mask = LAST_KEY >> count_bits, (1 << count_bits) - 1
-    for row in range(1, len(rows.bounds)):
-        size = rows.bounds[row] - start
-        for i in range(size):
-            keys[i] = rows.columns[at(start + i)] << count_bits | rows.counts[at(start + i)] - least
-        for i in range(LANES):
-            keys[at(size + i)] = LAST_KEY
-        network_sort(keys, size)
-        previous, total, i = NO_COLUMN, 0, 0
-        while keys[at(i)] >> count_bits != dropped:
-            key: Any = np.int64(keys[at(i)])
-            column, count = key >> count_bits, (key & count_mask) + least
-            used, total = _append(out, used, previous, column, count, total)
-            previous, i = column, i + 1
-        start, out.bounds[row] = start + size, used
+def _sort_narrow_rows(
+    rows: Rows, out: Rows, least: int, count_bits: int, unsorted: Array, keys: Array
+) -> None:
+    """With 4 bits for counts from 0, column 5 with count 2 is 0x52.
+
+    Keys are made and taken apart for all rows at once, since short loops do not vectorize.
+    """
+    for i in range(rows.bounds[-1]):
+        unsorted[i] = rows.columns[i] << count_bits | rows.counts[i] - least
+    for row in range(len(rows.bounds) - 1):
+        start, end = rows.bounds[row], rows.bounds[row + 1]
+        copy_padded(unsorted[start:], keys[start:], end - start)  # the next row overwrites padding
+        network_sort(keys[start:], end - start)
+    for i in range(rows.bounds[-1]):
+        out.columns[i] = keys[i] >> count_bits
+        out.counts[i] = (keys[i] & (1 << count_bits) - 1) + least
 
 
 @kernel
@@ -151,17 +163,12 @@ def _sort_wide_rows(
     rows: Rows, out: Rows, column_bits: int, items: Array, spare: Array, edges: Array
 ) -> None:
     """An item is a column, with the count in its upper half."""
-    start = used = 0
-    for row in range(1, len(rows.bounds)):
-        size, end = 0, rows.bounds[row]
-        for i in range(start, end):
-            column = np.int64(rows.columns[at(i)])
-            items[at(size)] = np.int64(rows.counts[at(i)]) << _KEY_BITS | column
-            size += column != NO_COLUMN
-        items, spare = radix_sort(items, spare, size, column_bits, edges)
-        previous, total = NO_COLUMN, 0
+    for row in range(len(rows.bounds) - 1):
+        start, size = rows.bounds[row], rows.bounds[row + 1] - rows.bounds[row]
         for i in range(size):
-            column, count = items[i] & LAST_KEY, items[i] >> _KEY_BITS
-            used, total = _append(out, used, previous, column, count, total)
-            previous = column
-        start, out.bounds[row] = end, used
+            entry = at(start + i)
+            items[i] = np.int64(rows.counts[entry]) << _KEY_BITS | rows.columns[entry]
+        items, spare = radix_sort(items, spare, size, column_bits, edges)
+        for i in range(size):
+            entry = at(start + i)
+            out.columns[entry], out.counts[entry] = items[i] & LAST_KEY, items[i] >> _KEY_BITS

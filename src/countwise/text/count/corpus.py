@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
-from countwise.kernels.sparse_rows import Rows, arrange, drop_pruned, renumber
+from countwise.kernels.sparse_rows import Rows, drop_pruned, renumber, sort_rows
 from countwise.kernels.threads import PerThread, map_threads
 from countwise.text.count.phrase_counter import PhraseCounter
 from countwise.text.count.term_counter import Tallier
@@ -45,10 +45,10 @@ class Counted(NamedTuple):
         def work(block: tuple[Share, Rows]) -> None:
             share, rows = block
             renumber(rows.columns, share.ids)
-            if not share.rows_ascend:
-                arrange(rows, rows, len(vocabulary), scratches.get())
-            elif len(vocabulary) < len(self.table.terms):
+            if len(vocabulary) < len(self.table.terms):
                 drop_pruned(rows)
+            if not share.rows_ascend:
+                sort_rows(rows, rows, len(vocabulary), scratches.get())
 
         for share in self.shares:
             renumber(share.ids, vocabulary.column_of)

@@ -17,7 +17,7 @@ from countwise.definitions.keys import to_utf8
 from countwise.definitions.tokenizer import ACCENT_STRIPPERS, is_mark, is_word_char
 from countwise.kernels.intrinsics import bytes_above, store_narrowed, store_word
 from countwise.kernels.jit import at, kernel, step
-from countwise.kernels.python_strings import ASCII, Texts, copy_ascii, widen
+from countwise.kernels.python_strings import ASCII, Texts, copy_ascii, prefetch_characters, widen
 from countwise.kernels.strings import PADDING, Spans, copy_span
 from countwise.text.read.code_points import LAST_ASCII
 from countwise.text.read.composing import may_compose
@@ -31,6 +31,7 @@ _CODE_POINTS = 0x110000
 _PAGE = 256
 _POOL_SIZE = 2**18  # all of Unicode takes less than half of this
 _WINDOW = 64
+_LOOK_AHEAD = 8
 _MOST_RANGES = 4
 _CAPITAL_A, _CAPITAL_SIGMA, _FINAL_SIGMA = map(ord, "AΣς")
 
@@ -77,7 +78,7 @@ class Folding:
         count, longest = documents.size, int((documents.offsets[1:] - documents.offsets[:-1]).max())
         codes = scratch("one document", longest + PADDING, np.uint32)
         size = int(documents.offsets[-1]) * self._growth + count + 1
-        text = scratch("folded", size + PADDING, np.uint8)
+        text = scratch("folded", size + 2 * PADDING, np.uint8)  # the tokenizer looks ahead
         starts, ends = scratch("fold starts", count), scratch("fold ends", count)
         while True:
             known, pages = self._known, np.zeros(_CODE_POINTS // _PAGE, np.bool_)
@@ -185,6 +186,12 @@ def _fold_ascii(table: _Translation, text: Array, start: int) -> None:
 
 
 @step
+def _fold_ascii_run(table: _Translation, text: Array, start: int, end: int) -> None:
+    for window in range(start, end, _WINDOW):
+        _fold_ascii(table, text, window)
+
+
+@step
 def _fold_plain(
     entries: Array, codes: Array, position: int, stop: int, out: Array, used: int
 ) -> tuple[int, int, int]:
@@ -232,20 +239,24 @@ def _fold_all(
     starts: Array,
     ends: Array,
 ) -> int:
-    """Fold each document, and return the flags of all its characters."""
+    """Fold each document, and return the flags of all its characters.
+
+    ASCII documents are copied, and folded a run at a time: a loop for each would be too short.
+    """
     out[0] = SPACE
-    used, all_flags = 0, 0
+    used, folded, all_flags = 0, 0, 0
     for i in range(len(starts)):
+        prefetch_characters(addresses[at(min(i + _LOOK_AHEAD, len(starts) - 1))])
         starts[i] = used = used + 1
         length = offsets[i + 1] - offsets[i]
         if widths[i] == ASCII:
             copy_ascii(out, used, addresses[i], length)
-            for window in range(used, used + length, _WINDOW):
-                _fold_ascii(table, out, window)
             used += length
         else:
+            _fold_ascii_run(table, out, folded, used - 1)
             widen(addresses[i], widths[i], length, codes, 0)
             used, flags = _fold_one(table, codes, length, out, used)
-            all_flags |= flags
+            folded, all_flags = used, all_flags | flags
         ends[i], out[used] = used, SPACE
+    _fold_ascii_run(table, out, folded, used)
     return all_flags

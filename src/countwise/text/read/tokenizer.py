@@ -13,14 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
-from countwise.kernels.intrinsics import bytes_above, bytes_other_than, count_bits, trailing_zeros
+from countwise.kernels.intrinsics import bytes_above, bytes_other_than, count_bits, store_sums
 from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.strings import PADDING, Spans, copy_span
-from countwise.text.read.code_points import LAST_ASCII, WIDTH, decode
+from countwise.text.read.code_points import WIDTH, decode
 from countwise.text.read.folding import SPACE
 
-_STRIDE = 8
+_WINDOW = 64  # the bits of a mask
+_MOST_BITS = 4  # in a byte of a mask of starts, or of ends: no two are neighbours
+_BITS = (np.arange(256)[:, None] >> np.arange(8)) & 1
+_BITS_OF = np.argsort(-_BITS, kind="stable")[:, :_MOST_BITS].astype(np.int64).ravel()  # by byte
 
 
 class Groups(NamedTuple):
@@ -50,9 +53,11 @@ class Output(NamedTuple):
 
 def words(documents: Spans, drop_single_letters: bool, scratch: Scratch) -> Groups:
     """The runs between spaces in folded documents."""
-    most = int(documents.ends[-1]) // 2 + 1 + _STRIDE
+    most = int(documents.ends[-1]) // 2 + 1 + _MOST_BITS
     out = Output.reserve(scratch, "word", most, documents.size)
-    _find_words(documents, drop_single_letters, out)
+    n_windows = int(documents.ends[-1]) // _WINDOW + 1
+    masks, earlier = scratch("start masks", n_windows), scratch("earlier words", n_windows)
+    _find_words(documents, drop_single_letters, masks, earlier, out)
     return out.over(documents.data)
 
 
@@ -107,49 +112,54 @@ def _whitespace() -> Array:
 
 @step
 def _list_bits(mask: int, base: int, out: Array, size: int) -> int:
-    """Append the positions of a mask's bits, in whole strides, since the excess does no harm."""
-    new_size = size + count_bits(mask)
-    while size < new_size:
-        for i in range(_STRIDE):
-            out[at(size + i)] = base + trailing_zeros(mask)
-            mask &= mask - 1
-        size += _STRIDE
-    return new_size
+    """Append the positions of a mask's bits. The excess is overwritten, which spares a branch."""
+    for shift in range(0, _WINDOW, 8):
+        byte = mask >> shift & 255
+        store_sums(out, size, _BITS_OF, byte * _MOST_BITS, base + shift)
+        size += count_bits(byte)
+    return size
 
 
 @step
-def _drop_single_letters(data: Array, first: int, last: int, out: Output) -> int:
-    kept = first
-    for word in range(first, last):
-        start, end = out.starts[at(word)], out.ends[at(word)]
-        out.starts[at(kept)], out.ends[at(kept)] = start, end
-        # A dropped word is simply overwritten, which costs less than a branch.
-        kept += end - start > WIDTH[data[at(start)]]
-    return kept
+def _last_letters(data: Array, base: int) -> int:
+    """A mask of the characters that a space follows. A first byte tells a character's width."""
+    last = ~bytes_other_than(data, base + 1, SPACE)
+    last |= ~bytes_other_than(data, base + 2, SPACE) & bytes_above(data, base, 0xBF)
+    last |= ~bytes_other_than(data, base + 3, SPACE) & bytes_above(data, base, 0xDF)
+    return last | ~bytes_other_than(data, base + 4, SPACE) & bytes_above(data, base, 0xEF)
 
 
 @kernel
-def _find_words(documents: Spans, drop_single_letters: bool, out: Output) -> None:
-    """Take the edges of words from masks of 64 bytes. The masks drop words of one byte too."""
-    data, n_starts = documents.data, 0
-    for document in range(len(documents.starts)):
-        base, end = documents.starts[document], documents.ends[document]
-        n_ends, beyond_ascii = n_starts, 0
-        while base < end:
-            letters = bytes_other_than(data, base, SPACE)
-            before = bytes_other_than(data, base - 1, SPACE)
-            after = bytes_other_than(data, base + 1, SPACE)
-            if end - base < 64:
-                letters &= (1 << end - base) - 1
-            if drop_single_letters:
-                letters &= before | after
-            beyond_ascii |= bytes_above(data, base, LAST_ASCII)
-            n_starts = _list_bits(letters & ~before, base, out.starts, n_starts)
-            n_ends = _list_bits(letters & ~after, base + 1, out.ends, n_ends)
-            base += 64
-        if drop_single_letters and beyond_ascii:
-            n_starts = _drop_single_letters(data, out.bounds[document], n_starts, out)
-        out.bounds[document + 1] = n_starts
+def _find_words(
+    documents: Spans, drop_single_letters: bool, masks: Array, earlier: Array, out: Output
+) -> None:
+    """Take the edges of words from masks of 64 bytes, whatever documents they are in.
+
+    Adding the bit of a word's start to its letters carries to its end. With the lowest bit first:
+
+        " a red fox "     letters 01011101110 + starts 00010001000 = 01000010001
+                          and without the letters: ends 00000010001
+
+    `masks` gets each window's starts, and `earlier` the number of words before it.
+    """
+    data, n_starts, n_ends, after_letter = documents.data, 0, 0, 0
+    for window in range(len(masks)):
+        base = window * _WINDOW
+        letters = bytes_other_than(data, base, SPACE)
+        if window == len(masks) - 1:
+            letters &= (1 << documents.ends[-1] - base) - 1
+        starts = letters & ~(letters << 1 | after_letter)
+        if drop_single_letters:
+            starts &= ~_last_letters(data, base)
+        carry = n_starts - n_ends  # 1 inside a word that an earlier window started
+        ends = letters + starts + carry & ~letters
+        masks[window], earlier[window], after_letter = starts, n_starts, letters >> 63 & 1
+        n_starts = _list_bits(starts, base, out.starts, n_starts)
+        n_ends = _list_bits(ends, base, out.ends, n_ends)
+    for document in range(len(documents.ends)):
+        window, bit = divmod(documents.ends[document], _WINDOW)
+        before = count_bits(masks[at(window)] & (1 << bit) - 1)
+        out.bounds[document + 1] = earlier[at(window)] + before
 
 
 @kernel
