@@ -96,7 +96,8 @@ class Counts:
 
     def collapsed(self, layers: Array) -> "Counts":
         summed = copy.copy(self)
-        summed.stats = np.einsum("cls,l->cs", self.stats, layers.astype(float))[:, None]
+        summed.stats = np.empty((len(self.index), 1, self._stats.shape[2]))
+        _sum_layers(self.stats, np.flatnonzero(layers), summed.stats)
         return summed
 
     def add_keys(self, keys: Spans, stats: Array) -> None:
@@ -133,6 +134,17 @@ def count_rows(cells: Array, codes: Array, layers: Array, outcomes: Outcomes, st
             if layers[row] >= 0:
                 cell = cells[at(codes[row]), depth]
                 count_row(stats[at(cell), at(layers[row])], outcomes, row)
+
+
+@kernel
+def _sum_layers(stats: Array, layers: Array, out: Array) -> None:
+    """`out[:, 0] = stats[:, layers].sum(axis=1)`, which NumPy is slow at for such short axes."""
+    for cell in range(len(stats)):
+        for statistic in range(stats.shape[2]):
+            total = 0.0
+            for layer in layers:
+                total += stats[cell, at(layer), statistic]
+            out[cell, 0, statistic] = total
 
 
 @kernel
