@@ -121,6 +121,20 @@ def test_other_settings_are_refused_by_name(name, value):
         vectorizer.set_params(**{name: value}).partial_fit(MICE)
 
 
+@pytest.mark.parametrize("cls", [CountVectorizer, TfidfVectorizer])
+@pytest.mark.parametrize(
+    "fitted",
+    [{"lowercase": False}, {"ngram_range": (1, 2)}, {"stop_words": ["the"]}, {"tokenizer": list}],
+)
+def test_a_setting_that_changed_after_the_fit_is_noticed_after_storing(cls, fitted, tmp_path):
+    changed = cls(**fitted).fit(MICE).set_params(**cls().get_params())
+    changed.save(tmp_path / "model.cw")
+    for stored in (countwise.load(tmp_path / "model.cw"), pickle.loads(pickle.dumps(changed))):
+        assert_same_bits(stored.transform(MICE), changed.transform(MICE))
+        with pytest.raises(ValueError, match=f"changed parameters: {next(iter(fitted))} is"):
+            stored.partial_fit(MICE)
+
+
 def test_merging_needs_fitted_vectorizers_of_one_class():
     with pytest.raises(TypeError, match=r"CountVectorizer with a .*TfidfVectorizer"):
         CountVectorizer().fit(MICE).merge(TfidfVectorizer().fit(MICE))

@@ -17,6 +17,7 @@ from countwise.core.arrays import Array
 from countwise.core.listing import Listing
 from countwise.core.modelfile import State
 from countwise.core.rules import NONE, Rule
+from countwise.core.stored_params import decode_params, encode_params
 from countwise.definitions.tokenizer import DEFAULT_PATTERN
 from countwise.estimator import public
 from countwise.kernels.key_table import KeyTable
@@ -345,10 +346,17 @@ class CountVectorizer(Vectorizer[Lexicon], sklearn_text.CountVectorizer):
             self.vocabulary_ = fitted.vocabulary_
 
     def _encode_table(self, canonical: bool) -> State:
-        return self.table_.encode(canonical)
+        table = self.table_
+        earlier = {  # what `set_params` has replaced, so that an update after loading notices
+            name: repr(was) if callable(was) else was
+            for name, value in self._term_settings().items()
+            if (was := table.settings[name]) != value
+        }
+        return table.encode(canonical) | {"counted_with": encode_params(earlier)}
 
     def _decode_table(self, state: State) -> Lexicon:
-        table = Lexicon.decode(state, self._term_settings() | {"vocabulary": None})
+        earlier = decode_params(state.get("counted_with", {}))
+        table = Lexicon.decode(state, self._term_settings() | earlier | {"vocabulary": None})
         if table.pruning is None and self.vocabulary is not None:
             table.settings["vocabulary"] = table.vocabulary().digest
         return table

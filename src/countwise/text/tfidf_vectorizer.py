@@ -142,7 +142,7 @@ class TfidfVectorizer(CountVectorizer, sklearn_text.TfidfVectorizer):
 
     def _encode_table(self, canonical: bool) -> State:
         table = self.table_
-        state = table.encode(canonical)
+        state = super()._encode_table(canonical)
         if "idf" not in table.derived:
             return state
         if self._has_terms():
