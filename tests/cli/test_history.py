@@ -87,6 +87,35 @@ def test_the_daily_routine(run):
     assert "--half-life" in run("update m.cw past.csv --count-again --decay 0.5", code=1).err
 
 
+def test_the_daily_routine_with_categories(run):
+    past, today = ROWS[:2300], ROWS[2300:2400]
+    for name, rows in {"past": past, "labels": today, "today": today.drop(columns="fraud")}.items():
+        rows.to_csv(f"{name}.csv", index=False)
+    flags = f"{FLAGS} --window 1d --categorical terminal"
+    run(f"build past.csv labels.csv {flags} -o whole.cw")
+    run(f"build past.csv {flags} -o m.cw")
+    before = countwise.load("m.cw").counter_.set_output(transform="pandas").transform(today)
+    run("update m.cw today.csv")
+    assert "Note" not in run("transform m.cw today.csv -o out.csv").err
+    assert_holds("out.csv", expected(windows="1d", label_delay=0)[2300:2400].filter(like="Total"))
+    assert_holds("out.csv", before)
+    run("update m.cw labels.csv --labels-only")
+    assert "Nothing is new" in run("update m.cw labels.csv --labels-only").err
+    assert "own labels" in run("transform m.cw labels.csv", code=1).err
+    ours, whole = (countwise.load(path).transform(ROWS[2400:]) for path in ("m.cw", "whole.cw"))
+    assert_array_equal(ours.toarray(), whole.toarray())
+
+
+def test_a_file_gives_its_labels_once(run):
+    ROWS[:2000].to_csv("past.csv", index=False)
+    ROWS[2000:].rename(columns={"fraud": "verdict"}).to_csv("new.csv", index=False)
+    run(f"build past.csv {LATE} -o m.cw")
+    assert "Nothing is new" in run("update m.cw past.csv --labels-only").err
+    run("update m.cw new.csv")
+    assert "from 2,500 labels" in run("update m.cw new.csv --labels-only --label verdict").err
+    assert "Nothing is new" in run("update m.cw new.csv --labels-only --label verdict").err
+
+
 def test_gaps_zones_and_label_times(run):
     rows = ROWS[:600].astype({"paid_at": "M8[s]", "fraud": "Int64"})
     rows["paid_at"] = rows.paid_at.dt.tz_localize("Asia/Tokyo")

@@ -72,3 +72,10 @@ def test_a_class_may_fall_wholly_into_the_test_set(run, orders, write):
     flags = "--categorical shop --label kind --time day --test-size 0.2 --test-output test.svm"
     assert "which is written as 3" in run(f"featurize rare.csv {flags} -o train.svm").err
     assert Path("test.svm").read_text().splitlines()[-1].startswith("3 ")
+
+
+def test_a_file_that_was_counted_in_part_cannot_be_forgotten(run, orders):
+    run(f"featurize early.csv --categorical kind --label fraud {SPLIT} --save m.cw")
+    run("update m.cw late.csv")
+    assert "--test-size kept some" in run("forget m.cw early.csv", code=1).err
+    assert "from 40 rows" in run("forget m.cw late.csv").err

@@ -241,3 +241,18 @@ def test_an_altered_file_is_refused_or_harmless(tmp_path):
             loaded.partial_fit(X, y).transform(X | {"at": [70] * len(y)})
         holder[name] = original
     assert n_refused > 50
+
+
+@pytest.mark.parametrize("in_a_table", [False, True])
+def test_labels_may_come_under_the_id_of_their_events(in_a_table):
+    def new():
+        history = HistoryFeaturizer("card", time="at", windows="all", fill_value=0)
+        return countwise.TableFeaturizer([], ["card"], history=history) if in_a_table else history
+
+    X, y = {"card": list("abab"), "at": [1, 2, 3, 4]}, [0, 1, 1, 1]
+    model = new().fit(take(X, [0, 1]), y[:2]).partial_fit(take(X, [2, 3]), batch_id="day")
+    model.add_labels(take(X, [2, 3]), y[2:], batch_id="day")
+    with pytest.warns(UserWarning, match="counted before"):
+        model.add_labels(take(X, [2, 3]), y[2:], batch_id="day")
+    later = {"card": list("ab"), "at": [9, 9]}
+    assert (model.transform(later) != new().fit(X, y).transform(later)).sum() == 0

@@ -16,7 +16,7 @@ from countwise.columns.times import read_times
 from countwise.files.options import ReadOptions
 from countwise.files.read.data_files import DataFiles, Role
 from countwise.kernels.threads import map_threads, thread_count
-from countwise.protocol import Batch, Plan, Reads, Table, forgotten
+from countwise.protocol import Batch, Plan, Reads, Table, forgotten, labels_of, part_of
 
 Column = tuple[str, Role]
 
@@ -192,10 +192,22 @@ class FirstRows(FileRows):
         return table
 
 
+class LateLabels(FileRows):
+    """The labels of rows that were counted before."""
+
+    def fingerprints(self, reads: Reads) -> dict[Any, str]:
+        return {path: labels_of(name) for path, name in super().fingerprints(reads).items()}
+
+
 class ForgottenRows(FileRows):
     """Rows that are to be taken out. A model remembers those files under other names."""
 
     _repeat = "the model has already forgotten its contents"
 
     def fingerprints(self, reads: Reads) -> dict[Any, str]:
-        return {path: forgotten(name) for path, name in super().fingerprints(reads).items()}
+        names = super().fingerprints(reads)
+        for path in (path for path, name in names.items() if part_of(name) in self.counted):
+            raise ValueError(
+                f"Cannot forget {path}: --test-size kept some of its rows from being counted."
+            )
+        return {path: forgotten(name) for path, name in names.items()}

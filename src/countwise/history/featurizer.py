@@ -28,7 +28,7 @@ from countwise.history.parameters import RULES, recipe_of, schema_of, with_lengt
 from countwise.history.plan import HistoryPlan
 from countwise.history.watch import HistoryWatch
 from countwise.kernels.threads import thread_count
-from countwise.protocol import Batch, Describer, Hold, Reads, Survey, require_same
+from countwise.protocol import Batch, Describer, Hold, Reads, Survey, labels_of, require_same
 
 _params_of = itemgetter(*RULES)
 
@@ -170,7 +170,7 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
         if batch_id is None and self._record_quickly(*Live.only_row(X, y), with_row=False):
             return self
         batch = self._batch(X, y)
-        return self._update(batch, 1.0, batch_id, refresh, self.labels_plan())
+        return self._update(batch, 1.0, labels_of(batch_id), refresh, self.labels_plan())
 
     def add_label_one(self, row: Mapping[Any, Any], y: Any) -> Self:
         """`add_labels` for one event, given as `{column: value}`."""
@@ -273,7 +273,7 @@ class HistoryFeaturizer(TransformerMixin, Estimator[HistoryTable]):
         return [span.name for span in spans_of(schema, recipe_of(vars(self), schema))]
 
     def watch(self) -> HistoryWatch:
-        return HistoryWatch(self.table_, self.table_.schema.keying)
+        return HistoryWatch(self.table_)
 
     def saved_params(self) -> dict[str, Any]:
         return with_lengths_as_text(super().saved_params())

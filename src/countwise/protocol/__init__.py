@@ -21,8 +21,11 @@ from countwise.protocol.table import (
     Section,
     Table,
     forgotten,
+    labels_of,
     never_counted,
+    part_of,
     require_same,
+    scaled_rows,
 )
 
 __all__ = [
@@ -45,6 +48,9 @@ __all__ = [
     "Target",
     "Watch",
     "forgotten",
+    "labels_of",
     "never_counted",
+    "part_of",
     "require_same",
+    "scaled_rows",
 ]

@@ -127,10 +127,7 @@ class Table(ABC):
             if factor > 1 and max(table.largest_count, 1) * factor > MAX_COUNT / 2:
                 raise ValueError(f"Scaling by {factor} would make the counts too large.")
         if change.action == "forget" and self.is_scaled:
-            raise ValueError(
-                "Cannot forget rows: the counts have been decayed or weighted, so it is not known "
-                "how much a row still counts."
-            )
+            raise scaled_rows()
         ours = self._batches if change.decay else set()
         theirs = other._batches if change.weight else set()
         if change.action == "merge" and (shared := sorted(ours & theirs)):
@@ -168,8 +165,25 @@ def forgotten(batch: str) -> str:
     return _FORGOTTEN + batch
 
 
+def labels_of(batch: Any) -> Any:
+    """How a table remembers late labels, which may come under the id of their rows."""
+    return None if batch is None else f"labels:{batch}"
+
+
+def part_of(batch: str) -> str:
+    """How a table remembers that it has counted only some rows of a batch."""
+    return f"part:{batch}"
+
+
 def _opposite(batch: str) -> str:
     return batch.removeprefix(_FORGOTTEN) if batch.startswith(_FORGOTTEN) else forgotten(batch)
+
+
+def scaled_rows() -> ValueError:
+    return ValueError(
+        "Cannot forget rows: the counts have been decayed or weighted, so it is not known how "
+        "much a row still counts."
+    )
 
 
 def never_counted(what: str) -> ValueError:

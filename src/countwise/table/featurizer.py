@@ -19,7 +19,7 @@ from countwise.core.rules import NONE, Rule, instance
 from countwise.estimator import Estimator, public
 from countwise.history import HistoryFeaturizer
 from countwise.kernels.threads import thread_count
-from countwise.protocol import Batch, Describer, Survey, require_same
+from countwise.protocol import Batch, Describer, Survey, labels_of, require_same
 from countwise.protocol.finished import Block, Finished
 from countwise.table.joined import (
     JoinedPlan,
@@ -203,7 +203,9 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         After `fit`, or once features were given out, the columns stay as they are unless `refresh`
         is set. A `batch_id` that was counted before is skipped.
         """
-        return self._update(self._batch(X, y, sample_weight), decay, batch_id, refresh)
+        batch = self._batch(X, y, sample_weight, is_update=self._has_table())
+        plan = self.unlabelled_plan() if batch.y is None and self._has_table() else None
+        return self._update(batch, decay, batch_id, refresh, plan)
 
     def forget(
         self, X: Any, y: Any = None, sample_weight: Any = None, *, batch_id: Any = None
@@ -217,12 +219,12 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
     def add_labels(
         self, X: Any, y: Any = None, *, batch_id: Any = None, refresh: bool = False
     ) -> Self:
-        """Give the history the labels of rows that were counted without them."""
+        """Add the labels of rows that a history counted without. Categories count them only now."""
         plan, frame = self.labels_plan(), frame_of(X)
         if y is None and self.label is None:
             raise ValueError("add_labels needs the labels: pass y, or name them with label=.")
         batch = self._batch(frame, frame.column(self.label) if y is None else y, None)
-        return self._update(batch, 1.0, batch_id, refresh, plan)
+        return self._update(batch, 1.0, labels_of(batch_id), refresh, plan)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """`column__term` for each term, followed by the names that the other parts give."""
@@ -277,12 +279,19 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         plans = {place: part.update_plan(survey) for place, part in parts.items()}
         return JoinedPlan(plans, self._settings(parts))
 
+    def unlabelled_plan(self, survey: Survey | None = None) -> JoinedPlan:
+        """`update_plan`, for rows whose labels are to come. Categories wait for those."""
+        plan = self.update_plan(survey)
+        return JoinedPlan({at: p for at, p in plan.parts.items() if at != _COUNTER}, plan.settings)
+
     def labels_plan(self, survey: Survey | None = None) -> JoinedPlan:
         """`update_plan`, for the labels of rows that were counted before."""
         parts = self._parts()
         if _HISTORY not in parts:
             raise ValueError("Only a history takes labels apart from their rows; this has none.")
-        return JoinedPlan({_HISTORY: parts[_HISTORY].labels_plan(survey)}, self._settings(parts))
+        plans = {_COUNTER: parts[_COUNTER].update_plan(survey)} if _COUNTER in parts else {}
+        plans[_HISTORY] = parts[_HISTORY].labels_plan(survey)
+        return JoinedPlan(plans, self._settings(parts))
 
     def describer(self, training: Any = None) -> Describer:
         describers = {}
@@ -357,18 +366,16 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
     def _first_plan(self, batch: Batch) -> JoinedPlan:
         return self.plan(RowsInMemory(batch, batch.X.names))
 
-    def _batch(self, X: Any, y: Any, weights: Any) -> Batch:
+    def _batch(self, X: Any, y: Any, weights: Any, is_update: bool = False) -> Batch:
         frame, parts = frame_of(X), self._parts() if self._has_table() else self._new_parts()
-        if _COUNTER in parts or listed(self.categorical):
-            if y is None and self.label is None:
-                raise ValueError(
-                    "Categorical columns need a label: pass y, or name it with label=."
-                )
-            y = frame.column(self.label) if y is None else y
-            weights = frame.column(self.weight) if weights is None and self.weight else weights
-        elif _HISTORY in parts and y is None and self.label is not None:
-            is_to_come = self._has_table() and self.label not in frame.names
-            y = None if is_to_come else frame.column(self.label)
+        may_come = is_update and _HISTORY in parts and self.label not in frame.names
+        has_counts = _COUNTER in parts or listed(self.categorical)
+        if y is None and not may_come and (has_counts or _HISTORY in parts) and self.label:
+            y = frame.column(self.label)
+        if has_counts and y is None and not may_come:
+            raise ValueError("Categorical columns need a label: pass y, or name it with label=.")
+        if has_counts and y is not None and weights is None and self.weight:
+            weights = frame.column(self.weight)
         n_threads = min(thread_count(getattr(part, "n_jobs", -1)) for part in parts.values())
         return Batch(frame, y, weights, n_threads)
 

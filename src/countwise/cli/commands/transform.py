@@ -45,23 +45,26 @@ def transform(
     from countwise.cli.inputs import FileRows, open_files
     from countwise.cli.models import for_files
     from countwise.cli.outputs import Output
+    from countwise.protocol import labels_of
 
     table = for_files(load(model), text)
     files = open_files(data, reading, table.file_settings_)
     destination = Output(output, writing, files, table, model)
-    rows, describer, counted = FileRows(files), table.describer(), table.table_.batches
-    if counted and describer.holds_labels and not allow_counted:
-        for path, fingerprint in rows.fingerprints(describer.reads).items():
-            if fingerprint in counted:
-                raise ValueError(
-                    f"The model has already counted {path}, so these rows would see their own "
-                    "labels. For training rows use featurize. To go ahead, pass --allow-counted."
-                )
-    if table.history_ is not None and not {*rows.fingerprints(describer.reads).values()} <= {
-        *counted
-    }:
+    rows, describer = FileRows(files), table.describer()
+    counter, history = table.counter_, table.history_
+    labelled = () if counter is None or allow_counted else counter.table_.batches
+    fingerprints = rows.fingerprints(describer.reads) if labelled or history else {}
+    for path, name in fingerprints.items():
+        if name in labelled or labels_of(name) in labelled:
+            raise ValueError(
+                f"The model has already counted {path}, so these rows would see their own "
+                "labels. For training rows use featurize. To go ahead, pass --allow-counted."
+            )
+    if history and not all(name in history.table_.batches for name in fingerprints.values()):
         say(
             "Note: the history has not counted these rows, so they do not see each other, as "
-            "training rows do. For that, update first."
+            "training rows do. For that, update first"
+            + ", with a file that lacks their labels" * (counter is not None)
+            + "."
         )
     destination.write(table, describer, rows, classes)

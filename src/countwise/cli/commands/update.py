@@ -45,11 +45,11 @@ def update(
     """
     from countwise import load
     from countwise.cli.destination import check_destination, writing_model
-    from countwise.cli.inputs import FileRows, has_column, open_files
+    from countwise.cli.inputs import FileRows, LateLabels, has_column, open_files
     from countwise.cli.label_numbers import remember_labels
     from countwise.cli.models import as_table, for_files, save
     from countwise.estimator import check_factors
-    from countwise.protocol import Hold
+    from countwise.protocol import Hold, labels_of
 
     if not (data or refresh):
         raise Misuse("Name the DATA to add, or pass --refresh.")
@@ -62,14 +62,21 @@ def update(
             files = open_files(data, reading, table.file_settings_)
             check_destination(output, files.paths)
             label = table.label if label is None else files.real_names([label])[0]
-            labels_may_come = not (labels_only or table.update_plan().reads.needs_labels)
-            if table.history_ and labels_may_come and label and not has_column(files, label):
+            if table.history_ and label and not (labels_only or has_column(files, label)):
                 say(f"Note: there is no column {label!r}. Add labels later, with --labels-only.")
                 label = None
-            rows = FileRows(files, label, table.weight, skips_repeats=not count_again)
+            source = LateLabels if labels_only else FileRows
+            rows = source(files, label, table.weight, skips_repeats=not count_again)
             rows.counted = table.table_.batches
-            plan = table.labels_plan(rows) if labels_only else table.update_plan(rows)
-            if label is None and not labels_may_come:
+            if labels_only:
+                plan = table.labels_plan(rows)
+                if label == table.label:  # then a file that was counted has given its labels
+                    rows.counted = {*rows.counted, *map(labels_of, rows.counted)}
+            elif label is None and table.history_:
+                plan = table.unlabelled_plan(rows)
+            else:
+                plan = table.update_plan(rows)
+            if label is None and (labels_only or plan.reads.needs_labels):
                 raise Misuse("This model does not know its label column. Name it with --label.")
             added = rows.count(plan)
             if rows.n_skipped and not rows.n_rows:  # a retry
