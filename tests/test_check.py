@@ -108,3 +108,11 @@ def test_models_that_keep_less_still_notice_a_break(model):
     broken = new.assign(shop="new " + new.shop, note="другой язык", at=None)
     model.fit(old, old.y)
     assert [bool(next(iter(model.check(X)))["problems"]) for X in (new, broken)] == [False, True]
+
+
+def test_the_values_of_a_history_are_watched():
+    events = rows(0, 100).assign(at=range(100), amount=1.0)
+    history = HistoryFeaturizer("city", time="at", values="amount").fit(events)
+    assert [found["problems"] for found in history.check(events)] == [[], []]
+    _, amount = history.check(events.assign(amount=None))
+    assert amount["problems"] == ["100% missing"]

@@ -9,13 +9,21 @@ import pytest
 from conftest import ROOT
 from drivers import Pieces
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 
-from countwise import CountFeaturizer, HashingVectorizer, TableFeaturizer, load, passes
+from countwise import (
+    CountFeaturizer,
+    HashingVectorizer,
+    HistoryFeaturizer,
+    TableFeaturizer,
+    load,
+    passes,
+)
 from countwise.categorical.read.folds import hashed_folds
 
 
@@ -164,3 +172,16 @@ def test_one_row_of_json_gets_the_features_of_transform(orders, vectorizer):
             featurizer.transform_one({k: v for k, v in requests[0].items() if k != name})
     with pytest.raises(TypeError, match="takes a dict"):
         featurizer.transform_one(requests)
+
+
+@pytest.mark.parametrize("params", [{"columns": ["shop"]}, {"bins": {"shop": 4}}])
+def test_columns_that_only_the_counter_names_do_not_vanish(orders, params):
+    with pytest.raises(ValueError, match=r"names 'shop'\. List its columns in categorical"):
+        table(categorical=[], counter=CountFeaturizer(**params)).fit(orders)
+
+
+def test_parts_may_give_frames(orders):
+    model = table(history=HistoryFeaturizer("shop", time="paid_at"))
+    expected = model.fit_transform(orders).toarray()
+    with config_context(transform_output="pandas"):
+        assert_array_equal(model.fit_transform(orders).toarray(), expected)

@@ -4,6 +4,7 @@ import pickle
 
 import count_oracle as oracle
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -94,3 +95,27 @@ def test_a_decayed_table_stays_bounded():
     assert table.transform(day(0))[0, :-4].nnz == 2  # held terms keep their columns
     is_unseen = [table.transform(day(number))[0, -1] for number in (0, 30, 31, 40)]
     assert is_unseen == [1, 1, 0, 0]
+
+
+def test_rounding_leaves_a_value_above_the_threshold():
+    model = CountFeaturizer(garbage_bin_threshold=3).fit({"c": list("aaab")}, [0, 0, 0, 1])
+    before, row = model.transform({"c": ["a"]}), ({"c": ["a"]}, [0], [1.1])
+    assert_array_equal(model.partial_fit(*row).forget(*row).transform({"c": ["a"]}), before)
+
+
+@pytest.mark.parametrize("columns", [{"text": ["c"]}, {"categorical": ["c"]}])
+def test_a_decay_that_a_file_does_not_record_is_noticed(columns):
+    rows = {"c": ["red"] * 3 + ["fox"], "y": [0, 1, 0, 1]}
+    model = TableFeaturizer(**columns, label="y").fit(rows).partial_fit(rows, decay=0.5)
+    for table in model.table_.parts.values():
+        table.is_scaled = False
+    with pytest.raises(ValueError, match="decayed or weighted"):
+        model.forget(rows)
+
+
+def test_values_to_erase_may_be_a_column_of_arrow():
+    model = CountFeaturizer(features=["total"]).fit({"c": list("ab")}, [0, 1])
+    assert model.forget_keys("c", pa.array(["a"])).transform({"c": list("ab")}).tolist() == [
+        [0],
+        [1],
+    ]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, ClassVar, Generic, TypeVar
 
+import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from typing_extensions import Self
@@ -123,7 +124,8 @@ class Estimator(BaseEstimator, Generic[_Table]):
                 + unknown_column(column, list(table.key_columns)) * bool(table.key_columns)
             )
         is_one = isinstance(values, str | bytes) or not isinstance(values, Iterable)
-        listed = [values] if is_one else list(values)
+        is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
+        listed = [values] if is_one else values.to_pylist() if is_arrow else list(values)
         table.guard.write(lambda: table.stage_erasure(column, listed))
         return self
 
@@ -348,7 +350,7 @@ class Estimator(BaseEstimator, Generic[_Table]):
         table = self._decode_table(state)
         require(all(isinstance(name, str) for name in state["batches"]), "a batch id is not text")
         table.remember(state["batches"])
-        table.is_scaled = bool(state["scaled"]) or table.n_rows % 1 > 0  # version 1 did not say
+        table.is_scaled = bool(state["scaled"])
         table.hold_columns(Hold[state["hold"].upper()])
         self._adopt(table)
 

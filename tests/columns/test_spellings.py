@@ -185,3 +185,13 @@ def test_intervals_enums_and_wide_integers_are_categories():
     assert CountFeaturizer().fit({"c": [1, 2]}, bins).classes_.tolist() == ["(0, 5]", "(5, 10]"]
     assert totals(fitted(list(Plan)), [Plan.PAID, "free"]) == [2, 1]
     assert totals(fitted([str(2**100), 5]), pl.Series([5, 2**100], dtype=pl.Int128)) == [2, 1]
+
+
+def test_a_blank_and_a_nan_differ_in_any_order():
+    model = CountFeaturizer(strip=True, features=["total"]).fit(
+        {"c": ["N/A", "N/A", "x"]}, [0, 1, 1]
+    )
+    for values in (["", np.nan], [np.nan, ""]):
+        expected = [model.transform_one({"c": value}).tolist() for value in values]
+        assert model.transform(pd.DataFrame({"c": values})).tolist() == expected
+        assert sorted(expected) == [[0], [2]]

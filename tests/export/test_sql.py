@@ -73,6 +73,20 @@ def test_numbers_find_their_bins(through_sql, kind):
     assert_array_equal(through_sql(model, X, {"amount": kind}), model.transform(X))
 
 
+def test_a_blank_text_is_in_the_bin_of_missing_numbers(through_sql):
+    X = {"amount": ["0.5", None, " 3 ", "", " ", "7"]}
+    model = fitted(X, bins={"amount": [0.7, 2]})
+    assert_array_equal(through_sql(model, X, {}), model.transform(X))
+
+
+@pytest.mark.parametrize("database", ["duckdb"], indirect=True)
+def test_unsigned_numbers_find_the_text_that_was_counted(through_sql):
+    kinds = ["UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT", "UHUGEINT"]
+    model = fitted({kind: ["007", "x"] for kind in kinds}, features=["total"], classes=[0, 1])
+    found = through_sql(model, {kind: [7] for kind in kinds}, {kind: kind for kind in kinds})
+    assert found.tolist() == [[1] * 5]
+
+
 def test_typed_values_find_the_text_that_was_counted(through_sql):
     noon, midnight = dt.datetime(2024, 3, 1, 12, 0, 0, 250000), dt.datetime(2024, 3, 2)
     counted = {

@@ -169,3 +169,19 @@ print(*sorted(packages - sys.stdlib_module_names))
 def test_the_fixture_of_each_version_opens():
     found = serving.load(ROOT / "tests" / "fixtures" / "serving-1.cws").transform(ROWS)
     assert_allclose(found.toarray(), features(fitted_models()["table"]), rtol=1e-12)
+
+
+def test_it_takes_and_refuses_the_containers_that_its_model_does(served):
+    X, y = pd.DataFrame({"name": list("aab"), "till": [7, 8, 8]}), [0, 1, 1]
+    lists = pl.DataFrame({"tags": [["a", "b"], [], ["a"]]})
+    for fitted, rows in [
+        (X, X),
+        (X, X[["till", "name"]].to_records(index=False)),
+        (X[["till"]], X.till),
+        (X[["till"]], pl.Series("till", [7, 8])),
+        (lists, lists),
+    ]:
+        model = cw.CountFeaturizer().fit(fitted, y)
+        assert_array_equal(served(model).transform(rows), model.transform(rows))
+    with pytest.raises(ValueError, match="give its values as a list"):
+        served(cw.CountFeaturizer().fit(X, y)).transform(X.to_dict())

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countwise.columns.codes import Encoded, members_of
-from countwise.columns.frames import kind_of, values_at
+from countwise.columns.frames import as_arrow, kind_of, values_at
 from countwise.core.arrays import Array
 from countwise.core.names import listing
 from countwise.definitions.keys import MISSING, key_of, stripped_key, value_of
@@ -81,7 +81,10 @@ class CountedValues(ABC):
         if kind_of(column) == "objects":  # None and NaN share a key, so every row is looked at
             examples, example_of = rows, np.arange(len(rows))
         else:
-            _, first, example_of = np.unique(codes[rows], return_index=True, return_inverse=True)
+            cases = 2 * codes[rows].astype(np.int64)  # with `strip`, so do a null and a blank text
+            if (array := as_arrow(column)) is not None:
+                cases += array.take(rows).is_null().to_numpy()
+            _, first, example_of = np.unique(cases, return_index=True, return_inverse=True)
             examples = rows[first]
         own, key_for = keys.take(codes[examples]).to_bytes(), lru_cache(typed=True)(self.key_for)
         found = list(map(key_for, values_at(column, examples), own))

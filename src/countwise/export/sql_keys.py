@@ -12,7 +12,10 @@ from countwise.definitions.spellings import MISSING_WORDS, NUMBER, TIME, other_k
 
 _SPACES = " || ".join(f"CHR({i})" for i in range(0x3001) if chr(i).isspace())
 _TYPES = "('nume', 'deci', 'doub', 'real', 'floa', 'time')"  # as their names begin
-_OTHER_TYPES = "('inte', 'bigi', 'smal', 'tiny', 'huge', 'bool', 'date')"
+_OTHER_TYPES = (
+    "('inte', 'bigi', 'smal', 'tiny', 'huge', 'uint', 'ubig', 'usma', 'utin', 'uhug', "
+    "'bool', 'date')"
+)
 
 # From the text that a database makes of a number or a timestamp, to the one that Python makes.
 _TYPED_TEXT = r"""CASE
@@ -40,7 +43,7 @@ def _kind(column: str) -> str:
 
 def binned(column: str, edges: tuple[float, ...]) -> str:
     # By way of text, a REAL is the number that it prints as.
-    number = f"CAST(CAST(r.{sql_name(column)} AS TEXT) AS DOUBLE PRECISION)"
+    number = f"CAST(NULLIF(TRIM(CAST(r.{sql_name(column)} AS TEXT)), '') AS DOUBLE PRECISION)"
     *keys, last, _ = (sql_text(value_of(key) or "") for key in bin_keys(edges))
     cases = [f"WHEN {number} IS NULL OR {number} = CAST('NaN' AS DOUBLE PRECISION) THEN NULL"]
     for edge, twin, key in zip(edges, narrow_twins(edges), keys, strict=False):

@@ -1,6 +1,6 @@
 """A served model: its blocks side by side, and the rows that they are given."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -101,6 +101,10 @@ class ServedModel:
     def _rows(self, X: Any) -> Iterator[Any]:
         if isinstance(X, str | bytes):
             raise ValueError("transform takes many rows. For one, call transform_one.")
+        if fields := getattr(getattr(X, "dtype", None), "names", None):  # NumPy's records
+            X = {name: X[name] for name in fields}
+        elif self._columns and not hasattr(X, "columns") and getattr(X, "name", None):  # a Series
+            X = {X.name: X}
         names = getattr(X, "column_names", None) or getattr(X, "columns", X)
         if not self._columns:
             is_frame = names is not X or isinstance(X, Mapping)
@@ -135,7 +139,10 @@ def _values(column: Any) -> Iterable[Any]:
     """A column's Python values. Widening would change the key of a float32."""
     if isinstance(column, str | bytes) or not isinstance(column, Iterable):
         raise ValueError("transform takes whole columns. For one row, call transform_one.")
-    values = column.to_pylist() if hasattr(column, "to_pylist") else column
+    if isinstance(column, Mapping | Set):
+        raise ValueError(f"A column is a {type(column).__name__}; give its values as a list.")
+    values = getattr(column, "to_pylist", None) or getattr(column, "to_list", None)
+    values = column if values is None else values()
     if str(getattr(column, "dtype", getattr(column, "type", ""))).lower() in ("float32", "float"):
         return [np.float32(value) if isinstance(value, float) else value for value in values]
     return values

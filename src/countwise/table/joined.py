@@ -209,6 +209,6 @@ def _sparse(dense: Array) -> sp.csr_matrix:
     """Several times faster than SciPy's conversion, which goes by way of coordinates."""
     n_rows, width = dense.shape
     columns = np.tile(np.arange(width, dtype=np.int32), n_rows)
-    matrix = sp.csr_matrix((dense.ravel(), columns, np.arange(n_rows + 1) * width), dense.shape)
+    matrix = sp.csr_matrix((dense.flatten(), columns, np.arange(n_rows + 1) * width), dense.shape)
     matrix.eliminate_zeros()
     return matrix

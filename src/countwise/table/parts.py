@@ -9,7 +9,7 @@ from countwise.categorical import CountFeaturizer
 from countwise.columns.frames import Frame
 from countwise.core.messages import Message, Setting
 from countwise.core.modelfile import require
-from countwise.core.names import unknown_column
+from countwise.core.names import listing, unknown_column
 from countwise.estimator import decode_estimator
 from countwise.history import HistoryFeaturizer
 from countwise.protocol import Batch
@@ -126,6 +126,7 @@ class CounterKind(Kind):
 
     def new(self, table: Any) -> Parts:
         columns, counter = listed(table.categorical), table.counter or CountFeaturizer()
+        _refuse_unlisted(counter, columns)
         if not (columns or (counter.crosses and counter.crosses != "auto")):
             return {}
         counter = clone(counter).set_params(columns=columns)
@@ -192,6 +193,16 @@ KINDS = {kind.name: kind for kind in (TextKind(), CounterKind(), HistoryKind(), 
 
 def listed(names: Any) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
+
+
+def _refuse_unlisted(counter: CountFeaturizer, categorical: list[str]) -> None:
+    """`categorical` takes the place of the counter's own columns, which must not just vanish."""
+    named = [] if counter.columns is None else listed(counter.columns)
+    if not (categorical or counter.crosses):
+        settings = counter.bins, counter.parents, counter.separators
+        named += [name for setting in settings if isinstance(setting, Mapping) for name in setting]
+    if lost := [name for name in named if isinstance(name, str) and name not in categorical]:
+        raise ValueError(f"The counter names {listing(lost)}. List its columns in categorical.")
 
 
 def _distinct(names: Any, what: str) -> list[str]:

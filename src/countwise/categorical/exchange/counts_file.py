@@ -120,7 +120,7 @@ def imported(counts: pa.Table, path: PathLike) -> Imported:
         numbered = later[0] if later else None  # version 1 did not say
         if set(table.keying.columns) <= set(names):
             table.keying = table.keying._replace(inputs=Inputs(tuple(names), named, numbered))
-        table.is_scaled = bool(about.get("scaled")) or table.n_rows % 1 > 0
+        table.is_scaled = bool(about.get("scaled"))
         table.remember(about.get("batches", ()))
         for name, shapes in table.shapes.items():
             shapes.update(about.get("shapes", {}).get(name, ()))

@@ -13,7 +13,7 @@ from countwise.kernels.jit import at, kernel
 from countwise.kernels.key_merge import merge_sorted
 from countwise.kernels.key_table import ABSENT, KeyTable, encode_keys
 from countwise.kernels.sparse_rows import Rows, renumber
-from countwise.protocol import never_counted
+from countwise.protocol import never_counted, scaled_rows
 from countwise.text.read.terms import check_terms
 
 
@@ -90,6 +90,8 @@ class TermTable:
     def stage_removal(self, other: "TermTable", has_all_terms: bool) -> list[Step]:
         """The steps to `self - other`, which must be the counts of some documents."""
         ids, left = self.terms.find(other.terms.keys), self.counts.copy()
+        if self.n_documents % 1 or (left % 1).any():  # a file of version 1 does not say so itself
+            raise scaled_rows()
         known, n_documents = ids != ABSENT, self.n_documents - other.n_documents
         left[ids[known]] -= other.counts[known]
         df, occurrences = left.T
