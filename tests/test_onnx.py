@@ -6,6 +6,7 @@ from conftest import ROOT
 from numpy.testing import assert_allclose
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import StringTensorType
+from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
@@ -33,6 +34,8 @@ def converted(pipeline, **options):
         [cw.TfidfVectorizer()],
         [cw.TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, norm="l1")],
         [cw.TfidfVectorizer(whole_words=True, stop_words="english", use_idf=False)],
+        [cw.TfidfVectorizer(ngram_range=(1, 3), max_df=1)],
+        [cw.CountVectorizer(ngram_range=(1, 2), vocabulary=["red fox", "for the"])],
         [cw.CountVectorizer(binary=True, token_pattern=r"\w+")],
         [cw.CountVectorizer(), cw.TfidfTransformer(sublinear_tf=True)],
     ],
@@ -55,6 +58,9 @@ def test_what_onnx_cannot_match_is_said():
     pipeline = make_pipeline(cw.CountVectorizer(stop_words=["and"], ngram_range=(1, 2))).fit(OLD)
     with pytest.raises(ValueError, match="across a stop word"):
         converted(pipeline)
+    gap = cw.CountVectorizer(ngram_range=(1, 3), vocabulary=["red", "the red fox"])
+    with pytest.raises(ValueError, match="none left out"):
+        converted(make_pipeline(gap).fit(OLD))
     with pytest.raises(NotImplementedError, match="strip_accents"):
         converted(make_pipeline(cw.CountVectorizer(strip_accents="ascii")).fit(OLD))
 
@@ -83,6 +89,16 @@ def test_a_pipeline_of_counts_predicts_the_same():
     labels, chances = run(pipeline, X[:2], inputs)
     assert labels.tolist() == pipeline.predict(X).tolist()
     assert_allclose([row[1] for row in chances], pipeline.predict_proba(X)[:, 1], atol=1e-5)
+
+
+@pytest.mark.parametrize("columns", [["shop", "new", "price"], ["id", "price", "new"], ["shop"]])
+def test_a_column_transformer_leaves_each_column_its_type(columns):
+    X = pd.DataFrame({"shop": list("aabb")}, dtype=object).assign(
+        new=[True, False, True, True], price=[9.95, 0.3, np.nan, 9.95], id=[2**40, 1, 1, 2]
+    )
+    model = ColumnTransformer([("counts", cw.CountFeaturizer(), columns)]).fit(X, [1, 0, 1, 1])
+    (found,) = run(model, X[:1], {name: X[[name]].to_numpy() for name in X})
+    assert_allclose(found, model.transform(X), rtol=1e-6)
 
 
 @pytest.mark.parametrize(

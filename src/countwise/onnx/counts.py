@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from onnx import TensorProto
-from skl2onnx import update_registered_converter
+from skl2onnx import get_model_alias, update_registered_converter
 from skl2onnx.common import data_types as types
 
 from countwise.categorical import CountFeaturizer
@@ -32,8 +32,20 @@ def register() -> None:
         "CountwiseCountFeaturizer",
         _set_shape,
         _convert,
+        parser=_parse,
         options={"trimmed": [True, False]},
     )
+
+
+def _parse(scope: Any, model: Any, inputs: list[Any], custom_parsers: Any = None) -> list[Any]:
+    """A ColumnTransformer casts its columns to one type, which respells them. Reach behind that."""
+    for cast in scope.operators.values():
+        if inputs[0].raw_name == "merged_columns" and inputs[0] in list(cast.outputs):
+            inputs = list(cast.inputs)
+    operator = scope.declare_local_operator(get_model_alias(CountFeaturizer), model)
+    operator.inputs = inputs
+    operator.outputs.append(scope.declare_local_variable("counts", types.FloatTensorType()))
+    return list(operator.outputs)
 
 
 def _set_shape(operator: Any) -> None:

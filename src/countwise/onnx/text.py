@@ -1,7 +1,7 @@
 """The vectorizers and TfidfTransformer in ONNX.
 
-The graphs are skl2onnx's own, with its options, but for two places where those stray from the
-fitted estimator: the default token pattern, and `sublinear_tf`.
+The graphs are skl2onnx's own, with its options, but for three places where those stray from the
+fitted estimator: the default token pattern, the words of n-grams, and `sublinear_tf`.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ from skl2onnx.algebra import onnx_ops as ops
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 from sklearn.feature_extraction import text as sklearn_text
 
+from countwise.core.names import listing
 from countwise.definitions.tokenizer import WORD_PATTERNS
 from countwise.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 
@@ -47,10 +48,28 @@ def _counts(scope: Any, operator: Any, container: Any, options: dict[str, Any]) 
             "ONNX finds no n-gram that reaches across a stop word, so its features would differ. "
             "Fit without stop_words, or with ngram_range=(1, 1)."
         )
+    if ours.analyzer == "word" and ours.ngram_range[1] > 1:
+        twin.vocabulary_, twin.ngram_range = _ngrams_as_words(ours)
     has_own_tokens = options.get("tokenexp") or options.get("separators")
     if ours.analyzer == "word" and ours.token_pattern in WORD_PATTERNS and not has_own_tokens:
         options = options | {"tokenexp": _word_pattern(ours)}
     return _step(scope, operator, container, twin, operator.inputs[0], options)
+
+
+def _ngrams_as_words(vectorizer: Any) -> tuple[dict[tuple[str, ...], int], tuple[int, int]]:
+    """The vocabulary, and the sizes in it. skl2onnx would take only its terms for words."""
+    tokenize, (low, high) = vectorizer.build_tokenizer(), vectorizer.ngram_range
+    vocabulary = {}
+    for term, column in vectorizer.vocabulary_.items():
+        words = tokenize(term)
+        vocabulary[tuple(words if " ".join(words) == term else term.split(" "))] = column
+    sizes = sorted(set(map(len, vocabulary)))
+    if sizes != list(range(max(low, sizes[0]), min(high, sizes[-1]) + 1)):
+        raise ValueError(
+            f"The terms have {listing(sizes)} words. ONNX needs sizes within ngram_range, with "
+            "none left out between them."
+        )
+    return vocabulary, (sizes[0], sizes[-1])
 
 
 def _word_pattern(vectorizer: Any) -> str:
