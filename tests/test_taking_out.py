@@ -119,3 +119,15 @@ def test_values_to_erase_may_be_a_column_of_arrow():
         [0],
         [1],
     ]
+
+
+def test_a_merge_keeps_track_of_what_was_forgotten():
+    rows, more = ({"c": ["a", "b"]}, [0, 1]), ({"c": ["a"]}, [1])
+
+    def with_more():
+        return CountFeaturizer(features=["total"]).fit(*rows).partial_fit(*more, batch_id="more")
+
+    without = with_more().forget(*more, batch_id="more")
+    assert without.merge(without).transform(more[0]).item() == 2
+    for merged in (without.merge(with_more()), with_more().merge(without)):
+        assert merged.forget(*more, batch_id="more").transform(more[0]).item() == 2

@@ -101,7 +101,9 @@ def test_the_daily_routine_with_categories(run):
     assert_holds("out.csv", before)
     run("update m.cw labels.csv --labels-only")
     assert "Nothing is new" in run("update m.cw labels.csv --labels-only").err
-    assert "own labels" in run("transform m.cw labels.csv", code=1).err
+    assert "Nothing is new" in run("update m.cw labels.csv").err
+    for name in ("labels.csv", "today.csv"):  # as when the whole job is run again
+        assert "own labels" in run(f"transform m.cw {name}", code=1).err
     ours, whole = (countwise.load(path).transform(ROWS[2400:]) for path in ("m.cw", "whole.cw"))
     assert_array_equal(ours.toarray(), whole.toarray())
 

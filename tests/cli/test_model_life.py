@@ -183,3 +183,12 @@ def test_sums_without_squares_can_be_looked_at(run):
     assert "shop: 2 values" in run("explain model.cw").out
     run("report model.cw -o report.html")
     assert "needs sum_of_squares" in Path("report.html").read_text()
+
+
+def test_an_imported_model_is_updated_with_weights(run, orders):
+    run("build early.csv --categorical shop --label fraud --weight weight -o a.cw")
+    run("export a.cw -o counts.parquet")
+    run("import counts.parquet --label fraud --weight weight -o b.cw")
+    for model in ("a.cw", "b.cw"):
+        run(f"update {model} late.csv")
+    assert run("transform a.cw orders.csv").out == run("transform b.cw orders.csv").out

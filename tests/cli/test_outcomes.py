@@ -89,3 +89,9 @@ def test_numbers_come_along(run, features):
 def test_a_column_may_be_a_category_and_a_number(features, orders):
     found = features(f"featurize orders.csv {SHOP} --categorical weight --numeric weight")
     assert found[:, -1].tolist() == orders["weight"]
+
+
+def test_the_weights_of_earlier_rows_are_not_left_beside_new_ones(run, orders):
+    run("featurize early.csv --categorical shop --label fraud --weight weight -o a.svm")
+    again = "featurize late.csv --categorical shop --label fraud -o a.svm"
+    assert "a.svm.weight" in run(again, code=1).err

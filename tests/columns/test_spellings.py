@@ -195,3 +195,10 @@ def test_a_blank_and_a_nan_differ_in_any_order():
         expected = [model.transform_one({"c": value}).tolist() for value in values]
         assert model.transform(pd.DataFrame({"c": values})).tolist() == expected
         assert sorted(expected) == [[0], [2]]
+
+
+def test_a_time_with_a_zone_is_refused_where_none_had_one():
+    times = pd.DataFrame({"at": pd.to_datetime(["2024-03-01 10:00", "2024-03-01 11:00"])})
+    model = CountFeaturizer().fit(times, [0, 1])
+    with pytest.raises(ValueError, match="times that have no zone"):
+        model.transform(times.assign(at=times["at"].dt.tz_localize("UTC")))

@@ -12,7 +12,7 @@ from countwise.cli.console import progress, say
 from countwise.cli.flags import ReadFlags, given
 from countwise.columns.codes import ids_of
 from countwise.columns.sampling import joined, sample_of
-from countwise.columns.times import read_times
+from countwise.columns.times import Clock, Tick, read_times
 from countwise.files.options import ReadOptions
 from countwise.files.read.data_files import DataFiles, Role
 from countwise.kernels.threads import map_threads, thread_count
@@ -94,6 +94,11 @@ class FileRows:
             last = ticks[-1]
         return True
 
+    def any_until(self, time: str, clock: Clock, last: Tick) -> bool:
+        """Whether a row has this time or an earlier one."""
+        batches = self.files.batches([(time, "time")])
+        return any((read_times(column, time, clock)[0] <= last).any() for (column,) in batches)
+
     def holds_lists(self, name: str) -> bool:
         return self.files.holds_lists(name)
 
@@ -141,14 +146,15 @@ class FileRows:
     def _skip_repeats(self, fingerprints: Mapping[Any, str]) -> None:
         first: dict[str, Any] = {}
         for path, fingerprint in fingerprints.items():
-            if fingerprint in self.counted:
+            is_counted = fingerprint in self.counted or labels_of(fingerprint) in self.counted
+            if is_counted:
                 why = self._repeat
             elif first.setdefault(fingerprint, path) != path:
                 why = f"it has the same contents as {first[fingerprint]}"
             else:
                 continue
             say(f"Note: skipped {path}, since {why}. --count-again takes it anyway.")
-            self.n_skipped += fingerprint in self.counted
+            self.n_skipped += is_counted
         self.files = self.files.only(first.values())
 
     def _outcomes(self, reads: Reads) -> dict[str, Column]:

@@ -76,15 +76,15 @@ def counted_key(
 
 
 def _loss(value: Any, own: bytes, shapes: Collection[str]) -> str | None:
-    """What the counted values have and this one has lost, if anything."""
+    """What the counted values have that keeps this one from matching any, if anything."""
     if PRECISE in shapes and isinstance(value, float | np.float32) and value % 1 > 0:
         was_widened = len(own) > _LONGEST_TYPED and WIDENED not in shapes and is_float32(value)
         if was_widened or isinstance(value, np.float32):
             return "more digits than float32 holds"
-    elif own[4:5] == b"-" and (time := _as_time(own.decode(errors="replace"))) and not time[2]:
+    elif own[4:5] == b"-" and (time := _as_time(own.decode(errors="replace"))):
         masks = list(filter(None, map(_as_time, shapes)))
-        if masks and all(mask[2] for mask in masks):
-            return "times that have a zone"
+        if masks and all(bool(mask[2]) != bool(time[2]) for mask in masks):
+            return f"times that have {'no' if time[2] else 'a'} zone"
     return None
 
 

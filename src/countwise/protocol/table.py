@@ -130,7 +130,7 @@ class Table(ABC):
             raise scaled_rows()
         ours = self._batches if change.decay else set()
         theirs = other._batches if change.weight else set()
-        if change.action == "merge" and (shared := sorted(ours & theirs)):
+        if change.action == "merge" and (shared := sorted(filter(_is_counted, ours & theirs))):
             raise ValueError(
                 f"Cannot merge: both models have counted the batch {listing(shared, 3)}, so its "
                 "rows would count twice. Merge models of different rows."
@@ -141,11 +141,12 @@ class Table(ABC):
             factor and table.n_rows and (table.is_scaled or abs(factor) != 1)
             for table, factor in ((self, change.decay), (other, change.weight))
         )
-        undone = () if change.action == "merge" else list(map(_opposite, theirs))
+        newest = filter(_is_counted, ours | theirs) if change.action == "merge" else theirs
+        undone = list(map(_opposite, newest))
         return [
             *self._stage_counts(other, change, next(keepers, None)),
-            partial(ours.difference_update, undone),
             partial(ours.update, frozenset(theirs)),
+            partial(ours.difference_update, undone),
             assign(self, _batches=ours, _hold=max(self.hold, other.hold), is_scaled=is_scaled),
             assign(self, derived={}),
         ]
@@ -175,8 +176,12 @@ def part_of(batch: str) -> str:
     return f"part:{batch}"
 
 
+def _is_counted(batch: str) -> bool:
+    return not batch.startswith(_FORGOTTEN)
+
+
 def _opposite(batch: str) -> str:
-    return batch.removeprefix(_FORGOTTEN) if batch.startswith(_FORGOTTEN) else forgotten(batch)
+    return forgotten(batch) if _is_counted(batch) else batch.removeprefix(_FORGOTTEN)
 
 
 def scaled_rows() -> ValueError:

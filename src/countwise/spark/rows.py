@@ -119,7 +119,10 @@ class SparkRows:
     def roles(self, reads: Reads) -> Roles:
         """Refuses here, and not in every task, a column that the frame lacks."""
         if reads.at_once:
-            raise ValueError('cv="ordered" needs all rows in memory. On Spark, cv is a number.')
+            raise ValueError(
+                'cv="ordered" needs all rows in memory. On Spark, cv is a number. Categories '
+                'beside a history are always ordered: give them to it, with the window "all".'
+            )
         if self._text is not None and not reads.documents:
             raise ValueError("This estimator names its own columns: omit text=.")
         text = text_column(self.frame, self._text, self._label) if reads.documents else None

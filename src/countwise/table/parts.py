@@ -197,7 +197,7 @@ def listed(names: Any) -> list[str]:
 
 def _refuse_unlisted(counter: CountFeaturizer, categorical: list[str]) -> None:
     """`categorical` takes the place of the counter's own columns, which must not just vanish."""
-    named = [] if counter.columns is None else listed(counter.columns)
+    named = listed(counter.columns) if isinstance(counter.columns, Collection) else []
     if not (categorical or counter.crosses):
         settings = counter.bins, counter.parents, counter.separators
         named += [name for setting in settings if isinstance(setting, Mapping) for name in setting]

@@ -19,6 +19,9 @@ def import_(
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="The label column of later updates.")
     ] = None,
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="The weight column of later updates.")
+    ] = None,
     formula: FormulaFlags,
     reading: ReadFlags,
 ) -> None:
@@ -37,7 +40,8 @@ def import_(
     from countwise.cli.settings import formula_params
 
     check_model_destination(output, [counts])
-    table = as_table(counter_from(counts, reading, formula_params(formula))).set_params(label=label)
+    table = as_table(counter_from(counts, reading, formula_params(formula)))
+    table.set_params(label=label, weight=weight)
     if reading.lowercase_labels:
         table.file_settings_["lowercase_labels"] = True
     with writing_model(output):

@@ -3,7 +3,6 @@ from typing import Annotated
 
 from typer import Option
 
-from countwise.cli.console import say
 from countwise.cli.flags import (
     Data,
     Model,
@@ -42,29 +41,14 @@ def transform(
       countwise transform model.cw 'new/*.csv' --id order_id -o new.parquet
     """
     from countwise import load
+    from countwise.cli.counted_rows import check_new_rows
     from countwise.cli.inputs import FileRows, open_files
     from countwise.cli.models import for_files
     from countwise.cli.outputs import Output
-    from countwise.protocol import labels_of
 
     table = for_files(load(model), text)
     files = open_files(data, reading, table.file_settings_)
     destination = Output(output, writing, files, table, model)
     rows, describer = FileRows(files), table.describer()
-    counter, history = table.counter_, table.history_
-    labelled = () if counter is None or allow_counted else counter.table_.batches
-    fingerprints = rows.fingerprints(describer.reads) if labelled or history else {}
-    for path, name in fingerprints.items():
-        if name in labelled or labels_of(name) in labelled:
-            raise ValueError(
-                f"The model has already counted {path}, so these rows would see their own "
-                "labels. For training rows use featurize. To go ahead, pass --allow-counted."
-            )
-    if history and not all(name in history.table_.batches for name in fingerprints.values()):
-        say(
-            "Note: the history has not counted these rows, so they do not see each other, as "
-            "training rows do. For that, update first"
-            + ", with a file that lacks their labels" * (counter is not None)
-            + "."
-        )
+    check_new_rows(table, rows, describer.reads, allow_counted)
     destination.write(table, describer, rows, classes)

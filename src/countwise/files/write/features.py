@@ -98,8 +98,14 @@ def write_features(
     folder = None if os.fspath(path) == "-" else _folder(Path(path))
     with ExitStack() as stack:
         weights = None
-        if format in NUMBERED_FORMATS and weight is not None and folder:
-            weights = stack.enter_context(replacing(f"{os.fspath(path)}.weight"))
+        beside = Path(f"{os.fspath(path)}.weight")
+        if format in NUMBERED_FORMATS and folder and weight is not None:
+            weights = stack.enter_context(replacing(beside))
+        elif format in NUMBERED_FORMATS and folder and beside.exists():
+            raise ValueError(
+                f"LightGBM would take the weights in {beside} for those of these rows, which have "
+                "none. Delete it, or write to another name."
+            )
         file = stack.enter_context(_opened(path))
         if format in NUMBERED_FORMATS:
             write_svmlight(file, stream, 1 if format == "libsvm" else 0, weights)
