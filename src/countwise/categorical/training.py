@@ -18,7 +18,7 @@ from countwise.categorical.derive.log_odds import NO_NOISE
 from countwise.categorical.plan import CountPlan
 from countwise.categorical.read import folds
 from countwise.columns.labels import Labelling, Target, read_weights
-from countwise.columns.sources import Rows
+from countwise.columns.sources import Rows, Source
 from countwise.core.arrays import Array
 from countwise.kernels.hashing import mixed
 from countwise.protocol import Batch
@@ -67,7 +67,15 @@ class InMemory(NamedTuple):
             layers = [np.where(mask, i, -1).astype(np.int32) for i, mask in enumerate(masks)]
         table = self._counted(len(whole), layers)
         training = Training(dealt.of_row, self.target.outcomes.weights > 0, self._noise())
-        features = CountDescriber(table, self.recipe, visible, whole).describe(self.rows, training)
+        describer = CountDescriber(table, self.recipe, visible, whole)
+        parents = set().union(*describer.ancestors.values())
+
+        def collapse(source: Source) -> None:
+            """At once, so that the features that are yet to come can take the layers' memory."""
+            if source not in parents:
+                table.counts[source] = table.counts[source].collapsed(whole)
+
+        features = describer.describe(self.rows, training, collapse)
         return table.collapsed(whole, self.rows.n_threads), features
 
     def _folds(self, cv: Any, batch: Batch, groups: Any) -> folds.Folds:

@@ -95,6 +95,9 @@ class Counts:
         return self.only(used) if len(used) < len(self.index) / 2 else self
 
     def collapsed(self, layers: Array) -> "Counts":
+        """Counts of one layer, the sum of those that this mask picks, unless they have just one."""
+        if self._stats.shape[1] == 1:
+            return self
         summed = copy.copy(self)
         summed.stats = np.empty((len(self.index), 1, self._stats.shape[2]))
         _sum_layers(self.stats, np.flatnonzero(layers), summed.stats)

@@ -142,7 +142,13 @@ class CountDescriber:
             return pools_of(stats, self._visible, self.formula)
         return np.zeros((len(self._visible), stats.shape[2]))
 
-    def describe(self, rows: Rows, training: Training | None = None) -> Array:
+    def describe(
+        self,
+        rows: Rows,
+        training: Training | None = None,
+        done: Callable[[Source], None] = lambda source: None,
+    ) -> Array:
+        """`done` hears of each column and cross whose features are written."""
         if training is None:
             training = Training(np.zeros(rows.size, np.int32), np.zeros(rows.size, bool), NO_NOISE)
         alike = not len(training.noise) and (training.own.all() or not training.own.any())
@@ -154,10 +160,11 @@ class CountDescriber:
             own = training if lists is None else Training(*map(lists.spread, training))
             if alike and 2 * len(cells) < len(codes) and not ancestors:
                 self._fill_by_case(source, cells, codes, own, out)
-                return
-            noisy = own._replace(noise=noise_for(own.noise, number))
-            for block, features in self._blocks(source, cells, codes, noisy, ancestors):
-                out[:, block] = features.T
+            else:
+                noisy = own._replace(noise=noise_for(own.noise, number))
+                for block, features in self._blocks(source, cells, codes, noisy, ancestors):
+                    out[:, block] = features.T
+            done(source)
 
         return self.matrix(rows, fill)
 
