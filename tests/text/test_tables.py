@@ -124,7 +124,7 @@ def test_other_settings_are_refused_by_name(name, value):
 @pytest.mark.parametrize("cls", [CountVectorizer, TfidfVectorizer])
 @pytest.mark.parametrize(
     "fitted",
-    [{"lowercase": False}, {"ngram_range": (1, 2)}, {"stop_words": ["the"]}, {"tokenizer": list}],
+    [{"lowercase": False}, {"ngram_range": (1, 2)}, {"stop_words": ["the"]}, {"preprocessor": str}],
 )
 def test_a_setting_that_changed_after_the_fit_is_noticed_after_storing(cls, fitted, tmp_path):
     changed = cls(**fitted).fit(MICE).set_params(**cls().get_params())

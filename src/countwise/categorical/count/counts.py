@@ -99,7 +99,7 @@ class Counts:
         if self._stats.shape[1] == 1:
             return self
         summed = copy.copy(self)
-        summed.stats = np.empty((len(self.index), 1, self._stats.shape[2]))
+        summed.stats = np.empty((len(self.stats), 1, self._stats.shape[2]))
         _sum_layers(self.stats, np.flatnonzero(layers), summed.stats)
         return summed
 
