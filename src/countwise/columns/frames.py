@@ -95,6 +95,17 @@ class Frame:
         return self.column_at(self.position(name))
 
 
+def named_columns(data: Any, reader: str) -> Frame:
+    """The frame of an estimator that takes no array."""
+    frame = Frame.of_table(data)
+    if frame is None:
+        raise TypeError(
+            f"{reader} picks columns by name, so it needs a data frame, a dict of columns or a "
+            f"list of dicts; got a {type(data).__name__}."
+        )
+    return frame
+
+
 def as_arrow(column: Any) -> pa.ChunkedArray | None:
     """A column as Arrow with nulls for what is missing, or None if it holds Python objects.
 

@@ -78,7 +78,7 @@ def counted_key(
 def _loss(value: Any, own: bytes, shapes: Collection[str]) -> str | None:
     """What the counted values have that keeps this one from matching any, if anything."""
     if PRECISE in shapes and isinstance(value, float | np.float32) and value % 1 > 0:
-        was_widened = len(own) > _LONGEST_TYPED and WIDENED not in shapes and is_float32(value)
+        was_widened = WIDENED not in shapes and is_widened(float(value))
         if was_widened or isinstance(value, np.float32):
             return "more digits than float32 holds"
     elif own[4:5] == b"-" and (time := _as_time(own.decode(errors="replace"))):

@@ -3,35 +3,28 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from countwise.columns.key_watch import KeyWatch, Tally
-from countwise.columns.sources import Source, as_frame, source_name
+from countwise.columns.number_watch import NumberWatch
+from countwise.columns.sources import Source, source_name
 from countwise.core.findings import Finding
 from countwise.history.read.values import read_values
 from countwise.kernels.key_table import ABSENT
-from countwise.protocol import Batch, Reads, Role
+from countwise.protocol import Batch, Reads
 
 
 class HistoryWatch(KeyWatch):
     def __init__(self, table: Any) -> None:
         super().__init__(table, table.schema.keying)
-        self._n_rows, self._n_missing = 0, dict.fromkeys(table.schema.values, 0)
-        values: dict[str, Role] = dict.fromkeys(self._n_missing, "optional number")
-        self.reads = Reads(values | self._keying.roles)
+        self._values = NumberWatch(table.schema.values, read_values)
+        self.reads = Reads({**self._values.reads.columns, **self.reads.columns})
 
     def add(self, batch: Batch) -> None:
         super().add(batch)
-        frame = as_frame(batch.X)
-        self._n_rows += frame.n_rows
-        for name in self._n_missing:
-            self._n_missing[name] += int(np.isnan(read_values(frame.column(name), name)).sum())
+        self._values.add(batch)
 
     def findings(self) -> list[Finding]:
-        return super().findings() + [
-            Finding(f"{name} (history value)", self._n_rows, n / (self._n_rows or math.nan))
-            for name, n in self._n_missing.items()
-        ]
+        values = (f._replace(column=f"{f.column} (history value)") for f in self._values.findings())
+        return [*super().findings(), *values]
 
     def _finding(self, source: Source, tally: Tally) -> Finding:
         known = self._table.keys[self._keying.sources.index(source)]

@@ -203,8 +203,9 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
         After `fit`, or once features were given out, the columns stay as they are unless `refresh`
         is set. A `batch_id` that was counted before is skipped.
         """
-        batch = self._batch(X, y, sample_weight, is_update=self._has_table())
-        plan = self.unlabelled_plan() if batch.y is None and self._has_table() else None
+        is_update = self._has_table()
+        batch = self._batch(X, y, sample_weight, is_update)
+        plan = self.unlabelled_plan() if is_update and batch.y is None else None
         return self._update(batch, decay, batch_id, refresh, plan)
 
     def forget(
@@ -368,12 +369,15 @@ class TableFeaturizer(TransformerMixin, Estimator[JoinedTable], auto_wrap_output
 
     def _batch(self, X: Any, y: Any, weights: Any, is_update: bool = False) -> Batch:
         frame, parts = frame_of(X), self._parts() if self._has_table() else self._new_parts()
-        may_come = is_update and _HISTORY in parts and self.label not in frame.names
         has_counts = _COUNTER in parts or listed(self.categorical)
-        if y is None and not may_come and (has_counts or _HISTORY in parts) and self.label:
-            y = frame.column(self.label)
-        if has_counts and y is None and not may_come:
-            raise ValueError("Categorical columns need a label: pass y, or name it with label=.")
+        label_is_to_come = is_update and _HISTORY in parts and self.label not in frame.names
+        if y is None and (has_counts or _HISTORY in parts) and not label_is_to_come:
+            if self.label:
+                y = frame.column(self.label)
+            elif has_counts:
+                raise ValueError(
+                    "Categorical columns need a label: pass y, or name it with label=."
+                )
         if has_counts and y is not None and weights is None and self.weight:
             weights = frame.column(self.weight)
         n_threads = min(thread_count(getattr(part, "n_jobs", -1)) for part in parts.values())

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 from typing_extensions import Self
 
-from countwise.columns.frames import Frame
+from countwise.columns.frames import Frame, named_columns
 from countwise.core.arrays import Array
 from countwise.core.findings import Finding
 from countwise.core.guard import Guard, Step
@@ -178,13 +178,7 @@ def naming_column(column: str | None) -> Iterator[None]:
 
 
 def frame_of(X: Any) -> Frame:
-    frame = Frame.of_table(X)
-    if frame is None:
-        raise TypeError(
-            "TableFeaturizer picks columns by name, so it needs a data frame, a dict of columns or "
-            f"a list of dicts; got a {type(X).__name__}."
-        )
-    return frame
+    return named_columns(X, "TableFeaturizer")
 
 
 def side_by_side(blocks: list[Any]) -> sp.csr_matrix:

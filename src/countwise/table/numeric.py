@@ -9,8 +9,8 @@ import pyarrow as pa
 from typing_extensions import Self
 
 from countwise.columns.frames import as_arrow, as_objects
+from countwise.columns.number_watch import NumberWatch
 from countwise.core.arrays import Array
-from countwise.core.findings import Finding
 from countwise.core.modelfile import State
 from countwise.core.names import unknown_column
 from countwise.core.rules import Rule
@@ -28,21 +28,6 @@ class _NumbersPlan(NothingToCount):
     def count(self, batch: Batch) -> NoCounts:
         _matrix(self.settings["numeric"], batch.X)  # a bad cell is refused before anything is kept
         return self.empty()
-
-
-class _NumbersWatch:
-    def __init__(self, columns: Sequence[str], reads: Reads) -> None:
-        self._columns, self.reads = columns, reads
-        self._n_rows, self._n_missing = 0, np.zeros(len(columns))
-
-    def add(self, batch: Batch) -> None:
-        numbers = _matrix(self._columns, batch.X)
-        self._n_rows += len(numbers)
-        self._n_missing += np.isnan(numbers).sum(axis=0)
-
-    def findings(self) -> list[Finding]:
-        shares = (self._n_missing / (self._n_rows or np.nan)).tolist()
-        return [Finding(c, self._n_rows, s) for c, s in zip(self._columns, shares, strict=True)]
 
 
 class Numbers(Estimator[NoCounts]):
@@ -89,8 +74,8 @@ class Numbers(Estimator[NoCounts]):
             self.plan().reads, self.describe, n_dense=len(self.columns), gives_csr=False
         )
 
-    def watch(self) -> _NumbersWatch:
-        return _NumbersWatch(self.columns, self.plan().reads)
+    def watch(self) -> NumberWatch:
+        return NumberWatch(self.columns, _numbers)
 
     def finished(self) -> Finished:
         return Finished([PlainNumbers(list(self.columns))])
@@ -107,10 +92,10 @@ class Numbers(Estimator[NoCounts]):
 
 def _matrix(names: Sequence[str], X: Any) -> Array:
     frame = frame_of(X)
-    return np.stack([_numbers(name, frame.column(name)) for name in names], axis=1)
+    return np.stack([_numbers(frame.column(name), name) for name in names], axis=1)
 
 
-def _numbers(name: str, column: Any) -> Array:
+def _numbers(column: Any, name: str) -> Array:
     array = as_arrow(column)
     if array is None or not any(is_kind(array.type) for is_kind in _NUMBER_TYPES):
         values = as_objects(column) if array is None else array.to_pylist()

@@ -4,7 +4,7 @@ import errno
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
@@ -98,14 +98,8 @@ def write_features(
     folder = None if os.fspath(path) == "-" else _folder(Path(path))
     with ExitStack() as stack:
         weights = None
-        beside = Path(f"{os.fspath(path)}.weight")
-        if format in NUMBERED_FORMATS and folder and weight is not None:
-            weights = stack.enter_context(replacing(beside))
-        elif format in NUMBERED_FORMATS and folder and beside.exists():
-            raise ValueError(
-                f"LightGBM would take the weights in {beside} for those of these rows, which have "
-                "none. Delete it, or write to another name."
-            )
+        if format in NUMBERED_FORMATS and folder:
+            weights = stack.enter_context(_weights_beside(path, weight is not None))
         file = stack.enter_context(_opened(path))
         if format in NUMBERED_FORMATS:
             write_svmlight(file, stream, 1 if format == "libsvm" else 0, weights)
@@ -120,6 +114,18 @@ def write_features(
         if weights is not None:
             weights.flush()  # a full disk shows before either file is replaced
     return count
+
+
+def _weights_beside(path: PathLike, are_given: bool) -> AbstractContextManager[IO[bytes] | None]:
+    beside = Path(f"{os.fspath(path)}.weight")
+    if are_given:
+        return replacing(beside)
+    if beside.exists():
+        raise ValueError(
+            f"LightGBM would take the weights in {beside} for those of these rows, which have "
+            "none. Delete it, or write to another name."
+        )
+    return nullcontext()
 
 
 def _no_rows(header: Header) -> Rows:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from countwise.columns.codes import Encoded
-from countwise.columns.frames import Frame
+from countwise.columns.frames import named_columns
 from countwise.columns.spellings import CountedValues
 from countwise.columns.times import Clock, read_times
 from countwise.core.arrays import Array
@@ -28,7 +28,7 @@ class Events:
         clock: Clock | None = None,
         counted: Mapping[str, CountedValues] = {},
     ) -> None:
-        self.frame = frame = _frame_of(X)
+        self.frame = frame = named_columns(X, "HistoryFeaturizer")
         self.size = frame.n_rows
         self.times, found = read_times(frame.column(schema.time), schema.time, clock)
         self.clock = found if self.size else clock
@@ -54,13 +54,3 @@ class Events:
             return Strand.of(order, column.codes, column.keys.size)
 
         return map_threads(strand, self.keys, self.n_threads)
-
-
-def _frame_of(X: Any) -> Frame:
-    frame = Frame.of_table(X)
-    if frame is None:
-        raise TypeError(
-            "HistoryFeaturizer picks columns by name, so it needs a data frame or a dict of "
-            f"columns; got a {type(X).__name__}."
-        )
-    return frame
