@@ -14,7 +14,7 @@ from countwise.cli import app
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
 
-COMMANDS = [command.name for command in app.registered_commands]
+COMMANDS = list(app.commands)
 # Stops when the new file is written in full, but has not taken the old one's place yet.
 PAUSE_IN_WRITING = """
 import os, signal, time
@@ -46,7 +46,7 @@ atexit.register(lambda: print(*sys.modules, file=sys.stderr))
     out, modules = process.communicate()
     assert process.returncode == 0
     assert out.count("Usage:") == len(COMMANDS) + 1 == 17
-    assert "typer" in modules.split()
+    assert "click" in modules.split()
     assert not {"numba", "sklearn", "numpy", "pyarrow"} & set(modules.split())
 
 

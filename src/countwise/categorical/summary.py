@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
-from scipy.sparse import csr_array
 
 from countwise.categorical.table import CountTable
 from countwise.categorical.transformer import CountTransformer
@@ -121,13 +120,14 @@ def _value(key: bytes) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _class_counts(sums: Sums) -> csr_array:
+def _class_counts(sums: Sums) -> "scipy.sparse.csr_array":
     """A row for each value, and a column for each class."""
     (cells, statistics, entries), (n_cells, _, n_statistics) = sums.entries(), sums.shape
-    return csr_array((entries.values.ravel(), (cells, statistics)), (n_cells, n_statistics))[:, :-1]
+    triples = entries.values.ravel(), (cells, statistics)
+    return scipy.sparse.csr_array(triples, (n_cells, n_statistics))[:, :-1]
 
 
-def _listed(by_class: csr_array) -> tuple[Array, Array, Array]:
+def _listed(by_class: "scipy.sparse.csr_array") -> tuple[Array, Array, Array]:
     """The value, the class and the size of each count that is not 0."""
     listed = by_class.tocoo()
     return listed.row, listed.col, listed.data
@@ -138,7 +138,9 @@ def _surprises(amounts: Array, weights: Array, shares: Array) -> Array:
     return scipy.special.xlogy(amounts, amounts / (weights * shares))
 
 
-def _log_loss_gain(by_class: csr_array, weights: Array, rows: Array, prior: Array) -> float:
+def _log_loss_gain(
+    by_class: "scipy.sparse.csr_array", weights: Array, rows: Array, prior: Array
+) -> float:
     """The share of the log loss that knowing the value removes."""
     cell_of, class_of, counts = _listed(by_class)
     baseline = -(counts * np.log(prior)[class_of]).sum()
@@ -153,7 +155,7 @@ def _log_loss_gain(by_class: csr_array, weights: Array, rows: Array, prior: Arra
     return _share(max(gains), baseline)
 
 
-def _row_weights(by_class: csr_array, weights: Array, rows: Array) -> Array:
+def _row_weights(by_class: "scipy.sparse.csr_array", weights: Array, rows: Array) -> Array:
     """The weight of one row of each class: exact for class weights, and otherwise typical."""
     if np.allclose(weights, rows):
         return np.ones(by_class.shape[1])

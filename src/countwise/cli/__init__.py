@@ -9,46 +9,35 @@ import gc
 import os
 import signal
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 import countwise
+from countwise.cli.command import Command
 from countwise.cli.commands import COMMANDS
 from countwise.cli.console import explain_error
-from countwise.cli.flags import with_option_groups
-from countwise.cli.help_page import Command
 
-app = typer.Typer(
-    help="Turn text and categories into model features by counting.",
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except KeyboardInterrupt:  # Click would end with 1, as for bad input
+            sys.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    commands=list(map(Command, COMMANDS)),
     epilog="Start with: countwise featurize --help",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,  # users' values in a usage error stay plain text
-    pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-
-for command in COMMANDS:
-    app.command(command.__name__.rstrip("_"), cls=Command)(with_option_groups(command))
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"countwise {countwise.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _before_any_command(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
-    pass
+@click.version_option(countwise.__version__, message="countwise %(version)s")
+def app() -> None:
+    """Turn text and categories into model features by counting."""
 
 
 def main() -> None:
@@ -60,9 +49,7 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
-        app(prog_name="countwise")
-    except KeyboardInterrupt:
-        sys.exit(130)
+        app(prog_name="countwise", windows_expand_args=False)
     except (ValueError, TypeError, OSError, OverflowError, MemoryError) as error:
         explain_error(error)
         sys.exit(1)

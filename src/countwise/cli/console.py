@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from types import EllipsisType
 from typing import Any
 
-from typer import BadParameter
+from click import BadParameter
 
 from countwise.core.listing import printable
 from countwise.core.messages import InPython, Message, Method, Parameter, Setting, message_of

@@ -6,16 +6,12 @@ Flags that are left out are None, so that the defaults live in the library alone
 
 # ruff: noqa: RUF009  (`flag` returns a dataclass field)
 
-import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
-
-from countwise.cli.console import Misuse, messages
+from countwise.cli.command import Argument, Option
+from countwise.cli.console import Misuse
 from countwise.io.options import DATE_AND_CLOCK, FORMATS, OUTPUT_FORMATS, QUOTES
 
 
@@ -48,8 +44,7 @@ TextOfVectorizer = Annotated[
 
 
 def flag(help: str, *names: str, metavar: str | None = None) -> Any:
-    option = functools.partial(Option, *names, help=help, metavar=metavar)
-    return field(default=None, metadata={"option": option})
+    return field(default=None, metadata={"option": Option(*names, help=help, metavar=metavar)})
 
 
 @dataclass
@@ -277,36 +272,3 @@ class TestFlags:
 def given(group: Any) -> dict[str, Any]:
     """The flags of a group that the user passed."""
     return {name: value for name, value in vars(group).items() if value is not None}
-
-
-def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """The command with each group spread out into its flags, as Typer wants them."""
-    parameters, groups = [], {}
-    for name, parameter in inspect.signature(command).parameters.items():
-        group = parameter.annotation
-        if not (isinstance(group, type) and is_dataclass(group)):
-            parameters.append(parameter.replace(kind=parameter.KEYWORD_ONLY))
-            continue
-        groups[name], heading = group, getattr(group, "heading", None)
-        parameters += [
-            inspect.Parameter(
-                item.name,
-                parameter.KEYWORD_ONLY,
-                default=None,
-                annotation=Annotated[item.type, item.metadata["option"](rich_help_panel=heading)],
-            )
-            for item in fields(group)
-        ]
-
-    @functools.wraps(command)
-    def run(**flags: Any) -> None:
-        made = {
-            name: group(*(flags.pop(item.name) for item in fields(group)))
-            for name, group in groups.items()
-        }
-        with messages():
-            command(**flags, **made)
-
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run

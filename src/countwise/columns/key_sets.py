@@ -8,7 +8,6 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from countwise.columns.bins import binned
 from countwise.columns.codes import Encoded, cross, encode
@@ -149,7 +148,7 @@ def columns_of(key_sets: Sequence[KeySet]) -> list[str]:
 
 def as_frame(X: Any) -> Frame:
     """A data frame, a dict of columns, a 2-D array or a list of rows as a Frame."""
-    if scipy.sparse.issparse(X):
+    if hasattr(type(X), "tocsr"):
         raise TypeError("Sparse input is not supported: pass the category values themselves.")
     frame = Frame.of_table(X)
     if frame is None:

@@ -5,22 +5,39 @@ with them. With a ThreadPoolExecutor it would only wait, which makes a large fit
 a small one twice as slow.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar, cast
 
-import joblib
+from numba import config
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _WAITING_PER_HELPER = 3
-_usable_cores = cache(joblib.cpu_count)  # honours affinity masks and container quotas
+_CGROUP = Path("/sys/fs/cgroup")
+_QUOTA_FILES = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]  # of v2, and of v1
+
+
+@cache
+def _usable_cores() -> int:
+    """Those of the affinity mask, within a container's quota.
+
+    `joblib.cpu_count` says the same, but importing it would add 60 ms to every command.
+    """
+    for names in _QUOTA_FILES:
+        with suppress(OSError, ValueError):  # there is no quota
+            quota, period = map(int, " ".join((_CGROUP / n).read_text() for n in names).split())
+            if quota > 0:
+                return min(config.NUMBA_DEFAULT_NUM_THREADS, math.ceil(quota / period))
+    return config.NUMBA_DEFAULT_NUM_THREADS
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
+import scipy
 from typing_extensions import Self
 
 from countwise.core.arrays import Array, inverse, offsets_of
@@ -56,7 +56,9 @@ class TermCounts(NamedTuple):
         parts = [
             _moved(p.matrix, column_of[i], len(terms)) for p, i in zip(pieces, ids, strict=True)
         ]
-        matrix = sp.vstack([sp.csr_matrix((0, len(terms)), dtype=np.int32), *parts], "csr")
+        matrix = scipy.sparse.vstack(
+            [scipy.sparse.csr_matrix((0, len(terms)), dtype=np.int32), *parts], "csr"
+        )
         if len(rows) < matrix.shape[0]:
             matrix = matrix[rows]
             is_used = np.bincount(matrix.indices, minlength=len(terms)) > 0
@@ -67,7 +69,7 @@ class TermCounts(NamedTuple):
 
 def _moved(matrix: Any, column_of: Array, width: int) -> Any:
     parts = matrix.data, column_of[matrix.indices], matrix.indptr
-    return sp.csr_matrix(parts, (matrix.shape[0], width))
+    return scipy.sparse.csr_matrix(parts, (matrix.shape[0], width))
 
 
 class _Stored(NamedTuple):
@@ -161,7 +163,9 @@ class DocumentTable(Table):
         fits = ((sizes >= 0) & (sizes <= terms.size)).all() and sizes.sum() == len(counts)
         require(fits and (counts > 0).all(), "a document has impossible counts")
         require(((columns >= 0) & (columns < terms.size)).all(), "a count has no term")
-        matrix = sp.csr_matrix((counts, columns, offsets_of(sizes)), (len(sizes), terms.size))
+        matrix = scipy.sparse.csr_matrix(
+            (counts, columns, offsets_of(sizes)), (len(sizes), terms.size)
+        )
         require(matrix.has_canonical_format, "the terms of a document are out of order")
         if isinstance(state["ids"], dict):
             ids = names_of(KeyTable.decode(state["ids"]).keys)

@@ -4,7 +4,7 @@ import threading
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
+import scipy
 
 from countwise.core.arrays import Array, offsets_of
 from countwise.core.params import N_JOBS, NONE, integer, number
@@ -170,7 +170,7 @@ def top_k(
     among = OTHER_ROWS if B is None else ALL_ROWS
     hits = InvertedIndex(rows, width).search(queries, k, threshold, thread_count(n_jobs), among)
     scores = hits.scores.astype(np.float32) if left.dtype == right.dtype == "f4" else hits.scores
-    cls = sp.csr_array if isinstance(A, sp.sparray) else sp.csr_matrix
+    cls = scipy.sparse.csr_array if isinstance(A, scipy.sparse.sparray) else scipy.sparse.csr_matrix
     result = cls((scores, hits.rows, offsets_of(hits.sizes)), (left.shape[0], right.shape[0]))
     result.sort_indices()
     return result
@@ -178,13 +178,13 @@ def top_k(
 
 def _checked(name: str, given: Any) -> Any:
     """A canonical CSR matrix of finite numbers. The caller's matrix is left as it is."""
-    given = given if sp.issparse(given) else np.asarray(given)
+    given = given if scipy.sparse.issparse(given) else np.asarray(given)
     if given.ndim != 2 or given.dtype.kind not in "biuf":
         raise ValueError(
             f"{name} must be a matrix of real numbers with two dimensions; got {given.dtype} of "
             f"shape {given.shape}. For texts, use a vectorizer first, or SearchIndex."
         )
-    matrix = sp.csr_matrix(given, dtype=np.float32 if given.dtype == "f4" else np.float64)
+    matrix = scipy.sparse.csr_matrix(given, dtype=np.float32 if given.dtype == "f4" else np.float64)
     matrix.check_format()
     if not matrix.has_canonical_format:
         matrix = matrix.copy()

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
+import scipy
 from numpy.typing import DTypeLike
 
 from countwise.core.arrays import Array, frozen, offsets_of
@@ -44,7 +44,7 @@ def _empty_row(n_columns: int) -> Any:
 
 
 def _csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Any:
-    matrix = sp.csr_matrix((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
+    matrix = scipy.sparse.csr_matrix((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
     matrix.data, matrix.indices, matrix.indptr = data, indices, indptr  # SciPy may change a width
     matrix.has_canonical_format = True
     return matrix

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy.sparse
+import scipy
 
 from countwise.columns.frames import Frame
 from countwise.core.arrays import Array

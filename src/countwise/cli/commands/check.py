@@ -1,7 +1,6 @@
 from typing import Annotated
 
-from typer import Exit, Option
-
+from countwise.cli.command import Option
 from countwise.cli.console import show_result
 from countwise.cli.flags import Data, Model, ReadFlags, TextOfVectorizer
 
@@ -37,9 +36,11 @@ def check(
     from countwise.cli.views.findings import as_json_text, as_table_text
     from countwise.core.findings import Limits
     from countwise.loading import load_model
+    from countwise.model import check_factors
 
     given = {"max_drift": max_drift, "max_rise": max_rise}
     limits = Limits(**{name: limit for name, limit in given.items() if limit is not None})
+    check_factors(**limits._asdict())
     table = for_files(load_model(model), text)
     rows, monitor = FileRows(files_for(table, data, reading)), table.monitor()
     for chunk in rows.chunks(monitor.input_schema, "Checking"):
@@ -49,4 +50,4 @@ def check(
     findings = monitor.findings()
     show_result((as_json_text if as_json else as_table_text)(findings, limits))
     if any(any(found.problems(limits)) for found in findings):
-        raise Exit(_FOUND_PROBLEMS)
+        raise SystemExit(_FOUND_PROBLEMS)

@@ -1,7 +1,6 @@
 from typing import Annotated
 
-from typer import Argument
-
+from countwise.cli.command import Argument
 from countwise.cli.console import show_result
 from countwise.cli.flags import (
     Model,

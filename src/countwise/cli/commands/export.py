@@ -1,8 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
-
+from countwise.cli.command import Option
 from countwise.cli.console import Misuse, say
 from countwise.cli.flags import Model, output_flag
 

@@ -2,8 +2,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
+from countwise.cli.command import Option
 from countwise.cli.console import Misuse, flag_of, say
 from countwise.cli.flags import (
     Columns,

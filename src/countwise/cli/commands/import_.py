@@ -1,8 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
+from countwise.cli.command import Argument, Option
 from countwise.cli.flags import (
     FormulaFlags,
     NewModel,

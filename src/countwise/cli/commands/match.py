@@ -1,8 +1,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from typer import Argument, Option
-
+from countwise.cli.command import Argument, Option
 from countwise.cli.console import Misuse
 from countwise.cli.flags import MatchFlags, ReadFlags, TermFlags, flag
 

@@ -1,8 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
-
+from countwise.cli.command import Argument
 from countwise.cli.console import Misuse
 from countwise.cli.flags import (
     NewModel,

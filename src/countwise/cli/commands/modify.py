@@ -1,7 +1,6 @@
 from typing import Annotated
 
-from typer import Option
-
+from countwise.cli.command import Option
 from countwise.cli.console import Misuse
 from countwise.cli.flags import (
     FormulaFlags,

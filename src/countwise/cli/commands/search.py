@@ -1,8 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
-
+from countwise.cli.command import Argument, Option
 from countwise.cli.console import Misuse, flag_of, say
 from countwise.cli.flags import MatchFlags, ReadFlags, TermFlags, given
 

@@ -1,8 +1,7 @@
 from contextlib import closing
 from typing import Annotated
 
-from typer import Argument
-
+from countwise.cli.command import Argument
 from countwise.cli.console import show_result
 
 _TIMEOUT_SECONDS = 10

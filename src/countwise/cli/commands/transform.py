@@ -1,8 +1,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
+from countwise.cli.command import Option
 from countwise.cli.flags import (
     Data,
     Model,
