@@ -23,6 +23,8 @@ from countwise.estimators import (
 )
 from countwise.estimators.base import model_of
 from countwise.history.features import FEATURES
+from countwise.io.read.dialect import Dialect
+from countwise.io.read.splitter import Records
 from countwise.io.repeats.hashing import RowHashes
 
 _ROWS = np.arange(40_000)
@@ -125,7 +127,8 @@ def _table() -> None:
 
 
 def _files() -> None:
-    RowHashes.of([(pa.array(["north"]), "key")], ())
+    (shops,) = Records("north\n", Dialect(",", "double"), 1).columns([0])
+    RowHashes.of([(shops, "key")], ())
 
 
 SCENES: dict[str, Callable[[], None]] = {

@@ -88,11 +88,11 @@ def test_memory_does_not_follow_the_rows(save, monkeypatch):
     assert peak < path.stat().st_size / 5
 
 
-def test_loads_neither_numba_nor_scikit_learn():
+def test_loads_no_library_that_is_slow_to_import():
     modules = "countwise.io.read.data_files, countwise.io.write.features"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numba", "sklearn"} & set(loaded)
+    assert not {"sklearn", "pandas", "scipy.sparse", "joblib"} & set(loaded)
 
 
 def test_a_checksum_follows_the_contents(save):

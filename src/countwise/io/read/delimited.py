@@ -1,7 +1,7 @@
 """CSV and TSV.
 
-Arrow parses each block that is regular. It reads past a stray quote without complaint, swallowing
-rows, and cannot say where a fault is, so any other block goes through `Dialect.records`.
+The compiled splitter takes the records that are regular. From any other on, the rest of a block
+goes through `Dialect.records`, which knows what people type and can say where a fault is.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pyarrow import csv
 
 from countwise.io.options import ReadOptions
 from countwise.io.read import lines
@@ -19,6 +18,7 @@ from countwise.io.read.dialect import QUOTED_EMPTY, Dialect, QuoteError
 from countwise.io.read.header import MAX_CELLS, accept, first_filled, usual_width
 from countwise.io.read.layout import find_layout, quoting_style
 from countwise.io.read.source import Piece, Source, piece_of
+from countwise.io.read.splitter import Records
 from countwise.io.read.stored_file import StoredFile
 from countwise.io.read.totals import without_sums
 
@@ -77,7 +77,7 @@ class Delimited(Source):
             if done < self._header_row:
                 text, done = self._past_header(text, done)
             while text and done >= self._header_row and not still_open:
-                parsed = self._by_arrow(text, positions, done)
+                parsed = self._by_splitter(text, positions, done)
                 piece, text = parsed or self._by_record(text, positions, done)
                 still_open = not parsed  # what `_by_record` leaves over is inside a quote
                 done += len(piece.rows) + piece.empty_rows
@@ -97,51 +97,22 @@ class Delimited(Source):
             raise self._error(done + 1, f"the quotes do not pair up. {_QUOTE_ADVICE}") from None
         return text[used:], done
 
-    def _by_arrow(self, text: str, positions: Sequence[int], done: int) -> tuple[Piece, str] | None:
-        data, rest = self._dialect.regular_part(text)
-        if not data or text.startswith("\ufeff"):  # Arrow would drop the mark
-            return None
+    def _by_splitter(
+        self, text: str, positions: Sequence[int], done: int
+    ) -> tuple[Piece, str] | None:
+        records = Records(text, self._dialect, self._width)
         surplus = range(len(self.names), self._width)
-        try:
-            columns = self._parse(data, [*positions, *surplus])
-        except pa.ArrowInvalid:
+        if not len(records.numbers) or (surplus and not _blank(records.columns(surplus)).all()):
             return None
-        if surplus and not _blank(columns[len(positions) :]).all():
-            return None
-        piece = Piece(columns[: len(positions)], np.arange(len(columns[0])) + done + 1)
+        columns = records.columns(positions, self.verbatim)
+        piece = Piece(columns, records.numbers + (done + 1), records.n_empty)
         if _blank(columns).any():
             if self._width == 1:
                 return None
-            keep = ~_blank(self._parse(data, range(self._width)))
-            kept = [column.filter(keep) for column in piece.columns]
-            piece = Piece(kept, piece.rows[keep], int((~keep).sum()))
-        return piece, rest
-
-    def _parse(self, data: bytes, positions: Sequence[int]) -> list[pa.Array]:
-        names = list(map(str, positions))
-        table = csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(
-                column_names=list(map(str, range(self._width))),
-                block_size=len(data) + 1,
-                use_threads=False,
-            ),
-            csv.ParseOptions(
-                delimiter=self._dialect.delimiter,
-                quote_char=self._dialect.quote != "none" and '"',
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-            ),
-            csv.ConvertOptions(
-                include_columns=names,
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=not self.verbatim,
-                check_utf8=False,
-            ),
-        )
-        return [column.chunk(0) for column in table.combine_chunks().columns]
+            keep = ~_blank(records.columns(range(self._width)))
+            kept = [column.filter(keep) for column in columns]
+            piece = Piece(kept, piece.rows[keep], piece.empty_rows + int((~keep).sum()))
+        return piece, records.rest
 
     def _by_record(self, text: str, positions: Sequence[int], done: int) -> tuple[Piece, str]:
         rows, numbers, number, start = [], [], done, 0

@@ -40,7 +40,6 @@ class Dialect:
         self._cell = re.compile(f'(?:{quoted}"{pad}|({plain}))(\\r\\n|[{ends}])')
         self._unclosed = re.compile(f"{quoted}\\Z")
         unquoted = f'{pad}(?:[^ "{ends}][^{ends}]*)?'
-        self._regular = f'^(?:(?:"{inside}"|{unquoted})[{ends}])*$'
         self._unbroken = f'^(?:(?:"(?:[^"{ends}]|"")*"|{unquoted})[{ends}])*$'
 
     def records(self, text: str) -> Iterator[tuple[list[str], int]]:
@@ -76,22 +75,6 @@ class Dialect:
             for cells, _ in islice(self.records(text), count):
                 rows.append(cells)
         return rows
-
-    def regular_part(self, text: str) -> tuple[bytes, str]:
-        """Most of the text, if Arrow reads its quotes as `records` does; and the rest of it."""
-        data = text.encode()
-        if self.quote == "none" or b'"' not in data:
-            return data, ""
-        if self.quote == "backslash" and b"\\" in data:  # Arrow would unescape unquoted cells too
-            return b"", text
-        end, quotes = len(data), data.count(b'"')
-        while quotes % 2:
-            before = data.rfind(b"\n", 0, data.rfind(b'"', 0, end)) + 1
-            end, quotes = before, quotes - data.count(b'"', before, end)
-        for part in (data[:end], data) if len(data) // 2 < end < len(data) else (data,):
-            if pc.match_substring_regex(pa.scalar(part), self._regular).as_py():
-                return part, data[len(part) :].decode()
-        return b"", text
 
     def splits_plainly(self, text: str) -> bool:
         """Whether each quoted cell closes before the next separator or line end."""

@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countwise.columns.frames import holds_lists, is_text
+from countwise.core.arrays import Array
 from countwise.definitions.numbers import NO_NUMBER
 from countwise.io.read.source import Cells, first_true
 from countwise.io.spreadsheet import PLAIN_NUMBER
+from countwise.kernels.strings import Spans
 
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d+)$"
 _GROUPED_DIGITS = r"^[+-]?[1-9](\d{0,2}([, '’]\d{3})+|\d?(,\d\d)+,\d{3})(\.\d*)?$"  # or in lakhs
@@ -38,8 +40,7 @@ def to_values(cells: Cells) -> pa.Array:
     if not is_text(cells.values.type):
         return cells.values
     keys = trimmed(cells.values)
-    data = (keys.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
-    if b"," not in data:
+    if b"," not in _bytes_of(keys).tobytes():
         return keys
     if cells.source.options.decimal == ",":
         return pc.replace_substring_regex(keys, _DECIMAL_COMMA, r"\1.\2")
@@ -82,7 +83,7 @@ def to_number_keys(cells: Cells) -> pa.Array:
     if not is_text(cells.values.type):
         return to_keys(cells)
     values = trimmed(cells.values)
-    data = (values.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+    data = _bytes_of(values).tobytes()
     if cells.source.options.decimal != "," and not data.translate(None, b"0123456789.-"):
         return values
     is_gap = pc.match_substring_regex(values, f"^{NO_NUMBER.pattern}$")
@@ -104,13 +105,18 @@ def to_ids(cells: Cells) -> pa.Array:
 
 
 def trimmed(strings: pa.Array) -> pa.Array:
-    data = np.frombuffer(strings.buffers()[2] or b"", np.int8)
-    if data.min(initial=127) <= ord(" "):  # bytes outside ASCII are negative
+    if _bytes_of(strings).min(initial=127) <= ord(" "):  # bytes outside ASCII are negative
         strings = pc.utf8_trim_whitespace(strings)
     lengths = pc.binary_length(strings)
     if pc.min(lengths).as_py() != 0:
         return strings
     return pc.if_else(pc.equal(lengths, 0), pa.scalar(None, strings.type), strings)
+
+
+def _bytes_of(strings: pa.Array) -> Array:
+    """The strings end to end. Their buffer may hold more."""
+    data, starts, ends = Spans.from_arrow(strings)
+    return (data[starts[0] : ends[-1]] if len(starts) else data[:0]).view(np.int8)
 
 
 def require(cells: Cells, values: pa.Array, what: str, fix: str = "delete the row") -> None:

@@ -9,8 +9,6 @@ import pyarrow.compute as pc
 
 from countwise.io.write.rows import Rows, slices
 
-_NOTHING = pa.scalar("", pa.large_string())
-
 
 def write_svmlight(
     file: IO[bytes], batches: Iterable[Rows], first_index: int, weights: IO[bytes] | None
@@ -25,7 +23,12 @@ def write_svmlight(
             matrix.eliminate_zeros()
             pairs = _joined(" ", _text(matrix.indices + first_index), ":", _text(matrix.data))
             lists = pa.LargeListArray.from_arrays(pa.array(matrix.indptr, pa.int64()), pairs)
-            _write_lines(file, _joined(_text(labels[part]), pc.binary_join(lists, _NOTHING)))
+            _write_lines(
+                file,
+                _joined(
+                    _text(labels[part]), pc.binary_join(lists, pa.scalar("", pa.large_string()))
+                ),
+            )
         if weights is not None:
             _write_lines(weights, _text(rows.weights).fill_null("nan"))
 
@@ -36,9 +39,9 @@ def _text(values: Any) -> pa.Array:
 
 def _joined(*parts: pa.Array | str) -> pa.Array:
     arguments = [pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in parts]
-    return pc.binary_join_element_wise(*arguments, _NOTHING)
+    return pc.binary_join_element_wise(*arguments, pa.scalar("", pa.large_string()))
 
 
 def _write_lines(file: IO[bytes], lines: pa.Array) -> None:
     whole = pa.LargeListArray.from_arrays([0, len(lines)], _joined(lines, "\n"))
-    file.write(pc.binary_join(whole, _NOTHING)[0].as_buffer())
+    file.write(pc.binary_join(whole, pa.scalar("", pa.large_string()))[0].as_buffer())
