@@ -14,7 +14,7 @@ import pandas as pd
 from sklearn.metrics import log_loss, mean_squared_error
 from threadpoolctl import threadpool_limits
 
-from benchmarks.raw_tables import RAW, names
+from benchmarks.raw_tables import HELD_OUT, RAW, names
 
 LIGHTGBM = {"learning_rate": 0.04, "num_leaves": 15, "colsample_bytree": 0.5, "reg_lambda": 5}
 
@@ -65,15 +65,12 @@ def by_skrub(raw, X, y, X_test, y_test):
 
 
 def by_catboost(raw, X, y, X_test, y_test):
-    """Its default 1,000 trees. It is told which columns are text, and gets the parts of dates.
-
-    Its bag of words has 500 words, since the default takes minutes for each table.
-    """
+    """With its defaults. It is told which columns are text or ids, and gets the parts of dates."""
     import catboost
     from skrub import DatetimeEncoder, ToDatetime
 
     rows, texts = pd.concat([X, X_test]), names(raw.texts)
-    categories = list(rows) if raw.source == "amazon_access" else []
+    categories = names(raw.ids)
     for name in rows.select_dtypes(exclude=["number", "bool"]):
         try:
             parts = DatetimeEncoder(add_weekday=True).fit_transform(
@@ -87,10 +84,6 @@ def by_catboost(raw, X, y, X_test, y_test):
     model, start = kind(thread_count=1, verbose=0, allow_writing_files=False), time.process_time()
     for name in texts:  # it cuts only at spaces, which Chinese lacks
         rows[name] = rows[name].str.replace("([\u4e00-\u9fff])", r" \1 ", regex=True)
-    if texts:
-        words = {"dictionary_id": "Word", "gram_order": "1", "occurrence_lower_bound": "3"}
-        calcers = ["BoW:top_tokens_count=500", *["NaiveBayes"] * (not is_numeric(y))]
-        model.set_params(dictionaries=[words], feature_calcers=calcers)
     model.fit(rows[: len(y)], y, cat_features=categories, text_features=texts or None)
     return {"fit": time.process_time() - start, "loss": loss(model, rows[len(y) :], y_test)}
 
@@ -124,7 +117,7 @@ def main():
                 cached(arguments.cache, name, run, RAW[name], *data)
                 for run in (by_skrub, by_catboost)
             )
-        cells = [name + "*" * RAW[name].is_held_out, f"{ours['loss']:.4f}"]
+        cells = [name + "*" * (name in HELD_OUT), f"{ours['loss']:.4f}"]
         for peer in (skrub, catboost):
             cells += [f"{peer['loss']:.4f}", f"{ours['loss'] / peer['loss'] - 1:+.1%}"]
         cells += [f"{skrub[step] / ours[step]:.1f}x" for step in ("fit", "transform")]
