@@ -57,8 +57,13 @@ RAW = {
     ),
     "tweets": Raw("dslabs::trump_tweets", "retweet_count", np.log1p, "favorite_count", "text"),
     "foods": Raw("modeldata::training_data", "score", lambda y: y == "great", texts="review"),
-    "access": Raw("amazon_access", "ACTION", np.int64, ids="RESOURCE,MGR_ID,ROLE_ROLLUP_1,ROLE_ROLLUP_2,ROLE_DEPTNAME,ROLE_TITLE,"
-"ROLE_FAMILY_DESC,ROLE_FAMILY,ROLE_CODE"),
+    "access": Raw(
+        "amazon_access",
+        "ACTION",
+        np.int64,
+        ids="RESOURCE,MGR_ID,ROLE_ROLLUP_1,ROLE_ROLLUP_2,ROLE_DEPTNAME,ROLE_TITLE,"
+        "ROLE_FAMILY_DESC,ROLE_FAMILY,ROLE_CODE",
+    ),
     "wages": Raw("stevedata::gss_wages", "realrinc", lambda y: y > 25_000),
     "birds": Raw("openintro::birds", "birds_struck", lambda y: ~y.isin(["0", "1"]), "", "remarks"),
     "exams": Raw("mlmRev::Chem97", "score", lambda y: y > 6, "gcsecnt"),

@@ -65,31 +65,30 @@ def score_names(classes: Sequence[Any] | None) -> list[str]:
         )
     numbers = [1] if classes is None or len(classes) == 2 else range(len(classes))
     stems = [""] if classes is None else [f"{class_name(number)}_" for number in numbers]
-    return [*(stem + name for name in _summaries(len(stems)) for stem in stems), "Terms", "Known"]
+    summaries = ("Score", "Max", "Min")[: n_summaries(len(stems))]
+    return [*(stem + name for name in summaries for stem in stems), "Terms", "Known"]
 
 
-def document_scores(weights: Array, n_known: Array, n_terms: Array) -> Array:
-    """A row for each of `score_names`, and a column for each document.
+def document_scores(weights: Array, n_terms: int) -> Array:
+    """The features of one document, given the weights of those of its terms that are known.
 
-    The columns of `weights` are the known terms of one document after another.
+    Naive Bayes would keep their plain sum, but terms overlap, so a long text would be far too sure.
 
-    >>> document_scores(np.array([[1.0, 2, 2, 3]]), np.array([4, 0]), np.array([5, 1])).T.tolist()
-    [[4.0, 3.0, 1.0, 5.0, 0.8], [0.0, 0.0, 0.0, 1.0, 0.0]]
+    >>> document_scores(np.array([[1.0, 2, 2, 3]]), 5).tolist()
+    [4.0, 3.0, 1.0, 5.0, 0.8]
     """
-    summaries, has_some = _summaries(len(weights)), n_known > 0
-    scores = np.zeros((len(summaries), len(weights), len(n_known)))
-    starts = (np.cumsum(n_known) - n_known)[has_some]
-    for out, how in zip(scores, summaries.values(), strict=True):
-        out[:, has_some] = how.reduceat(weights, starts, axis=1)
-    # Naive Bayes would keep the sum, but terms overlap, so a long text would be far too sure.
-    scores[0] /= np.sqrt(np.maximum(n_known, 1))
-    return np.vstack([*scores, n_terms, n_known / np.maximum(n_terms, 1)])
+    n_scores, n_known = weights.shape
+    if not n_known:
+        weights = np.zeros((n_scores, 1))
+    summaries = (
+        weights.sum(axis=1) / np.sqrt(n_known or 1),
+        weights.max(axis=1),
+        weights.min(axis=1),
+    )
+    sizes = n_terms, n_known / (n_terms or 1)
+    return np.concatenate([*summaries[: n_summaries(n_scores)], sizes])
 
 
-def _summaries(n_scores: int) -> dict[str, np.ufunc]:
-    """The more classes there are, the fewer features each gets."""
-    if n_scores == 1:
-        return {"Score": np.add, "Max": np.maximum, "Min": np.minimum}
-    if n_scores <= _MOST_CLASSES_WITH_MAX:
-        return {"Score": np.add, "Max": np.maximum}
-    return {"Score": np.add}
+def n_summaries(n_scores: int) -> int:
+    """How many of the sum, the highest and the lowest weight each class gets."""
+    return 3 if n_scores == 1 else 2 if n_scores <= _MOST_CLASSES_WITH_MAX else 1

@@ -32,4 +32,4 @@ class ServedTermScores:
         terms = sorted(set(in_turn(self._steps, row[self._column] if self._column else row)))
         known = list(filter(None, (self._lookup.get(to_utf8(term)) for term in terms)))
         weights = np.frombuffer(b"".join(known), "<f8").reshape(-1, self._n_scores).T
-        return document_scores(weights, np.array([len(known)]), np.array([len(terms)]))[:, 0]
+        return document_scores(weights, len(terms))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
+import scipy  # it loads `sparse` on first use, which a job without text never reaches
 from typing_extensions import Self
 
 from countwise.columns.frames import Frame, named_columns, values_at
@@ -17,7 +17,7 @@ from countwise.core.findings import Finding
 from countwise.core.locking import Step
 from countwise.core.messages import Message, message_of
 from countwise.definitions.scaling import Scaling
-from countwise.features import Features
+from countwise.features import Features, is_sparse
 from countwise.protocol import (
     Batch,
     Change,
@@ -157,8 +157,8 @@ class Joiner(NamedTuple):
     def features(self, blocks: Sequence[Any]) -> Features:
         if self.scaling is None:
             return Features(blocks)
-        dense = Features([block for block in blocks if not sp.issparse(block)]).to_array()
-        return Features([*filter(sp.issparse, blocks), self.scaling.apply(dense)])
+        dense = Features([block for block in blocks if not is_sparse(block)]).to_array()
+        return Features([*filter(is_sparse, blocks), self.scaling.apply(dense)])
 
     def matrix(self, blocks: Sequence[Any]) -> Any:
         features = self.features(blocks)
@@ -167,8 +167,8 @@ class Joiner(NamedTuple):
     def row(self, pieces: Sequence[Any]) -> Any:
         """`matrix`, for 1-D arrays and CSR matrices of one row."""
         if self.scaling is not None:
-            dense = np.concatenate([piece for piece in pieces if not sp.issparse(piece)])
-            pieces = [*filter(sp.issparse, pieces), self.scaling.apply(dense)]
+            dense = np.concatenate([piece for piece in pieces if not is_sparse(piece)])
+            pieces = [*filter(is_sparse, pieces), self.scaling.apply(dense)]
         return np.concatenate(pieces) if self.is_dense else _sparse_row(pieces)
 
 
@@ -247,7 +247,7 @@ def frame_of(X: Any) -> Frame:
     return Frame(list(map(str, frame.names)), frame.column_at, frame.n_rows)
 
 
-def _sparse_row(pieces: Iterable[Any]) -> sp.csr_matrix:
+def _sparse_row(pieces: Iterable[Any]) -> Any:
     """Join 1-D arrays and CSR matrices of one row. SciPy's `hstack` is slow at this."""
     values, columns, width = [], [], 0
     for piece in pieces:
@@ -257,4 +257,6 @@ def _sparse_row(pieces: Iterable[Any]) -> sp.csr_matrix:
         columns.append(used.astype(np.int64) + width)
         width += piece.shape[-1]
     data = np.concatenate(values)
-    return sp.csr_matrix((data, np.concatenate(columns), np.array([0, len(data)])), (1, width))
+    return scipy.sparse.csr_matrix(
+        (data, np.concatenate(columns), np.array([0, len(data)])), (1, width)
+    )

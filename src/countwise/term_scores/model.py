@@ -11,7 +11,7 @@ from typing_extensions import Self
 
 from countwise.categorical import folds
 from countwise.categorical.table import CountTable
-from countwise.columns.labels import Labelling, Target
+from countwise.columns.labels import Labelling, Target, statistics_per_cell
 from countwise.core import params as rules
 from countwise.core.arrays import Array
 from countwise.core.listing import Listing, show
@@ -25,10 +25,10 @@ from countwise.model import Model
 from countwise.protocol import Batch, DataSource, Transformer, require_same
 from countwise.protocol.exported import ExportedModel, Lookup, TermScores
 from countwise.tables.statistics import Addends
-from countwise.tables.sums import Sums, blocks
+from countwise.tables.sums import DenseSums, Sums, blocks
+from countwise.term_scores.documents import Analyzer, Documents, TermScoreSpec
 from countwise.term_scores.monitor import TermScoreMonitor
 from countwise.term_scores.scoring import Scorer, Split, splits_by_fold, splits_by_time
-from countwise.term_scores.spec import Analyzer, Documents, TermScoreSpec
 from countwise.text.parameters import AnalyzerParams
 from countwise.text.spec import DOCUMENTS
 
@@ -102,10 +102,8 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
         spec = self._spec()
         documents = spec.analyzer.documents(batch.X, batch.n_threads)
         target = spec.labelling.read(batch.y, batch.weights, documents.size)
-        scores = self._cross_fitted(documents, target, self._splits(batch, target))
-        table = spec.new_table(target.classes, 1)
-        table.count(documents.as_rows(spec.key_schema), target.outcomes)
-        return self.with_table(table), scores
+        scores = self.cross_fitted(documents, target, self._splits(batch, target))
+        return self.with_table(spec.table_of(documents, target)), scores
 
     def _spec(self, labels_are_typed: bool = True) -> TermScoreSpec:
         params = self.params
@@ -135,11 +133,17 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
 
     def transform(self, batch: Batch) -> Array:
         documents = self.analyzer().documents(batch.X, batch.n_threads)
-        scores = partial(self._scorer(self.table).scores, documents, np.arange(documents.size))
+
+        def scores() -> Array:
+            cells = _cells_of(self.table, documents.terms)
+            return self._scorer(self.table).scores(documents, cells, slice(None))
+
+        score_names(self.table.classes)  # it refuses a single class
         return self.table.lock.read(scores).T
 
     def transform_one(self, row: Any) -> Array:
-        return self.table.lock.read(self._scorer(self.table).of_terms, self._terms_of(row))
+        table, terms = self.table, self._terms_of(row)
+        return table.lock.read(lambda: self._scorer(table).of_one(_cells_of(table, terms)))
 
     def transformer(self, training: Any = None) -> Transformer:
         schema, classes = DOCUMENTS, self.table.classes
@@ -161,7 +165,12 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
         return self.table.lock.read(self.cached, "one", self.analyzer().of_one)(document)
 
     def _scorer(self, table: CountTable, visible: Array | None = None) -> Scorer:
-        return Scorer(table, float(self.params.smoothing), visible)
+        (counts,), totals = table.counts.values(), table.totals
+        totals = totals[0] if visible is None else totals[visible].sum(axis=0)
+        sums, smoothing = counts.sums, float(self.params.smoothing)
+        if table.classes is None and visible is None:  # the exact digits would only be copied
+            sums = DenseSums(sums.floats())
+        return Scorer(sums, totals, table.classes is None, smoothing, visible)
 
     def _splits(self, batch: Batch, target: Target) -> Iterable[Split]:
         slots, cv, seed = target.outcomes.slots, self.params.cv, int(self.params.random_state)
@@ -175,37 +184,34 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
             return splits_by_fold(folds.group_folds(batch.groups, len(slots), int(cv), seed))
         return splits_by_fold(folds.stratified_folds(slots, int(cv), seed))
 
-    def _cross_fitted(self, documents: Documents, target: Target, splits: Iterable[Split]) -> Array:
+    def cross_fitted(self, documents: Documents, target: Target, splits: Iterable[Split]) -> Array:
         """Each split is counted anew, so that memory holds the counts of one split at a time."""
-        spec, scores = self._spec(), np.empty((len(score_names(target.classes)), documents.size))
-        rows = documents.as_rows(spec.key_schema)
+        scores = np.empty((len(score_names(target.classes)), documents.size))
+        cells, n_statistics = np.arange(documents.terms.size), statistics_per_cell(target.classes)
         for train, test in splits:
-            table = spec.new_table(target.classes, 1)
-            table.fill(rows, Addends(target.outcomes, [train.astype(np.int32) - 1], exact={}))
-            scores[:, test] = self._scorer(table).scores(documents, np.flatnonzero(test))
+            addends = Addends(target.outcomes, [train.astype(np.int32) - 1], exact={})
+            sums, overall = documents.summed(addends, 1, n_statistics)
+            totals, smoothing = overall.floats()[0, 0], float(self.params.smoothing)
+            scorer = Scorer(sums, totals, target.classes is None, smoothing)
+            scores[:, test] = scorer.scores(documents, cells, test)
         return scores.T
 
     def _out_of_fold(self, training: CountTable, batch: Batch) -> Array:
         """The second pass over training rows that were counted by fold, a batch at a time."""
-        documents, n_folds = (
-            self.analyzer().documents(batch.X, batch.n_threads),
-            len(training.totals),
-        )
+        documents = self.analyzer().documents(batch.X, batch.n_threads)
+        cells, n_folds = _cells_of(training, documents.terms), len(training.totals)
         fold_of = folds.hashed_folds(np.asarray(batch.fold_ids), n_folds, self.params.random_state)
         scores = np.empty((len(score_names(training.classes)), documents.size))
         for fold in range(n_folds):
-            rows, scorer = (
-                np.flatnonzero(fold_of == fold),
-                self._scorer(training, np.arange(n_folds) != fold),
-            )
-            scores[:, rows] = scorer.scores(documents, rows)
+            scorer = self._scorer(training, np.arange(n_folds) != fold)
+            scores[:, fold_of == fold] = scorer.scores(documents, cells, fold_of == fold)
         return scores.T
 
     def _in_time_order(self, batch: Batch) -> Array:
         documents, classes = self.analyzer().documents(batch.X, batch.n_threads), self.table.classes
         labelling = Labelling("numeric" if classes is None else "classes", classes)
         target = labelling.read(batch.y, batch.weights, documents.size)
-        return self._cross_fitted(documents, target, self._splits(batch, target))
+        return self.cross_fitted(documents, target, self._splits(batch, target))
 
     # Looking inside
 
@@ -225,7 +231,7 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
 
     def _listing(self, terms: Spans, n_terms: int) -> Listing:
         scorer, classes = self._scorer(self.table), self.table.classes
-        cells, found = scorer.cells_of(terms), []
+        cells, found = _cells_of(self.table, terms), []
         for block in blocks((len(cells), *self.table.overall.shape[1:])):
             sizes, weights = scorer.weights(cells[block])
             found.append((sizes, weights.max(axis=0), weights.argmax(axis=0)))
@@ -251,7 +257,7 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
     def exported(self) -> ExportedModel:
         def block() -> TermScores:
             terms, scorer = self.counts()[0], self._scorer(self.table)
-            weights = scorer.weights(scorer.cells_of(terms))[1]
+            weights = scorer.weights(_cells_of(self.table, terms))[1]
             settings = self.analyzer()._asdict() | {"whole_words": True, "split_cjk": True}
             return TermScores(settings, Lookup(terms, weights.T), self.feature_names())
 
@@ -264,3 +270,9 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
         table = CountTable.decode(state)
         require(len(table.counts) == 1 and table.sketch is None, "it is no table of terms")
         return table
+
+
+def _cells_of(table: CountTable, terms: Spans) -> Array:
+    """The cell of each term, or -1 if it has none."""
+    (counts,) = table.counts.values()
+    return counts.index.find(terms)[:, 0]

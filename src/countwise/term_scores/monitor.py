@@ -5,11 +5,12 @@ import numpy as np
 from countwise.categorical.table import CountTable
 from countwise.columns.codes import Encoded
 from countwise.columns.key_monitor import Tally
+from countwise.core.arrays import offsets_of
 from countwise.core.findings import Finding
 from countwise.definitions.drift import drift
 from countwise.protocol import Batch
 from countwise.tables.statistics import ROWS
-from countwise.term_scores.spec import Analyzer
+from countwise.term_scores.documents import Analyzer
 from countwise.text.spec import DOCUMENTS
 
 
@@ -23,10 +24,12 @@ class TermScoreMonitor:
         self._n_rows = self._n_blank = 0
 
     def add(self, batch: Batch) -> None:
-        matrix, terms = self._analyzer.documents(batch.X, batch.n_threads)
-        self._tally.add(Encoded(matrix.indices, terms))
-        self._n_rows += matrix.shape[0]
-        self._n_blank += int((np.diff(matrix.indptr) == 0).sum())
+        bounds, entries, terms, codes = self._analyzer.documents(batch.X, batch.n_threads)
+        sizes = np.diff(bounds)[codes]
+        places = np.repeat(bounds[codes] - offsets_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
+        self._tally.add(Encoded(entries[places], terms))
+        self._n_rows += len(codes)
+        self._n_blank += int((sizes == 0).sum())
 
     def findings(self) -> list[Finding]:
         return [self._table.lock.read(self._finding)]

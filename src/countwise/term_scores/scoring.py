@@ -1,5 +1,6 @@
-"""From documents and a table of term counts to scores, for new rows and by cross fitting."""
+"""From documents and the counts of their terms to scores, for new rows and by cross fitting."""
 
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -7,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from countwise.categorical import folds
-from countwise.categorical.table import CountTable
 from countwise.core.arrays import Array, offsets_of
-from countwise.definitions.term_scores import document_scores, score_names, term_weights
-from countwise.kernels.strings import Spans
-from countwise.term_scores.spec import Documents
+from countwise.definitions.term_scores import document_scores, n_summaries, term_weights
+from countwise.kernels.jit import at, kernel
+from countwise.kernels.word_table import distinct_words
+from countwise.tables.sums import Sums
+from countwise.term_scores.documents import Documents
 
 _BLOCK_VALUES = 2**22  # weights that are held at a time, whatever the number of classes
 _PERIODS = 20  # that rows in time order are cut into
@@ -25,46 +27,43 @@ class Split(NamedTuple):
 
 
 class Scorer(NamedTuple):
-    """Scores from the counts in the folds that `visible` picks."""
+    """Scores from the statistics of each term's cell, in the folds that `visible` picks."""
 
-    table: CountTable
+    sums: Sums
+    totals: Array  # the statistics of all documents in those folds
+    is_numeric: bool
     smoothing: float
-    visible: Array | None = None  # by default all
+    visible: Array | None = None  # None if there is one fold
 
-    def scores(self, documents: Documents, rows: Array) -> Array:
-        """A row for each feature, and a column for each of these documents."""
-        matrix, cells = documents.matrix[rows], self.cells_of(documents.terms)
-        out = np.empty((len(score_names(self.table.classes)), len(rows)))
-        for block in _blocks(matrix.indptr, _BLOCK_VALUES // self.table.overall.shape[2]):
-            bounds = matrix.indptr[block.start : block.stop + 1]
-            used, terms = _distinct(matrix.indices[bounds[0] : bounds[-1]], len(cells))
-            sizes, weights = self.weights(cells[used])
-            is_known = (sizes > 0)[terms]
-            n_known = np.diff(offsets_of(is_known)[bounds - bounds[0]])
-            of_terms = weights.take(terms[is_known], axis=1)
-            out[:, block] = document_scores(of_terms, n_known, np.diff(bounds))
-        return out
+    def scores(self, documents: Documents, cells: Array, rows: Array | slice) -> Array:
+        """A row for each feature and a column for each of these rows. Term t has `cells[t]`."""
+        codes, distinct = distinct_words(documents.codes[rows].astype(np.int64))
+        bounds, entries, found = documents.bounds, documents.entries, []
+        places, used = np.full(len(cells), -1, np.int32), np.empty(len(cells), np.int32)
+        for block in _blocks(np.diff(bounds)[distinct], _BLOCK_VALUES // len(self.totals)):
+            texts = distinct[block]
+            terms = used[: _number_terms(bounds, entries, texts, places, used)]
+            sizes, weights = self.weights(cells[terms])
+            out = np.zeros((len(texts), len(weights) * n_summaries(len(weights)) + 2))
+            _summarize(bounds, entries, texts, places, sizes > 0, weights.T.copy(), out)
+            places[terms] = -1
+            found.append(out)
+        return np.concatenate(found).T.take(codes, axis=1)
 
-    def of_terms(self, terms: Spans) -> Array:
-        """The features of one document that has these distinct terms."""
-        sizes, weights = self.weights(self.cells_of(terms))
-        known = weights[:, sizes > 0]
-        return document_scores(known, np.array([known.shape[1]]), np.array([terms.size]))[:, 0]
-
-    def cells_of(self, terms: Spans) -> Array:
-        (counts,) = self.table.counts.values()
-        return counts.index.find(terms)[:, 0]
+    def of_one(self, cells: Array) -> Array:
+        """The features of one document whose distinct terms have these cells."""
+        sizes, weights = self.weights(cells)
+        return document_scores(weights[:, sizes > 0], len(cells))
 
     def weights(self, cells: Array) -> tuple[Array, Array]:
         """The number of documents with each of these terms, and the terms' weights."""
-        (counts,), totals = self.table.counts.values(), self.table.totals
-        sums = counts.take(cells[cells >= 0])
-        if self.visible is not None:
-            sums, totals = sums.over_folds(self.visible), totals[self.visible]
-        stats = np.zeros((len(cells), totals.shape[1]))
-        stats[cells >= 0] = sums.floats()[:, 0]
-        is_numeric = self.table.classes is None
-        return stats[:, -1], term_weights(stats, totals.sum(axis=0), is_numeric, self.smoothing)
+        if not self.sums.shape[0]:
+            stats = np.zeros((len(cells), len(self.totals)))
+        else:
+            sums = self.sums.take(np.maximum(cells, 0))
+            stats = (sums if self.visible is None else sums.over_folds(self.visible)).floats()[:, 0]
+        sizes = stats[:, -1] * (cells >= 0)
+        return sizes, term_weights(stats, self.totals, self.is_numeric, self.smoothing)
 
 
 def splits_by_fold(dealt: folds.Folds) -> Iterator[Split]:
@@ -77,16 +76,53 @@ def splits_by_time(timeline: folds.Timeline) -> Iterator[Split]:
     return (Split(period < number, period == number) for number in np.unique(period))
 
 
-def _blocks(bounds: Array, n_entries: int) -> Iterator[slice]:
-    """Runs of documents with about this many terms in all."""
-    cuts = np.searchsorted(bounds, np.arange(0, bounds[-1], n_entries))
-    return (slice(*ends) for ends in pairwise(np.unique([0, *cuts, len(bounds) - 1])))
+def _blocks(sizes: Array, n_entries: int) -> list[slice]:
+    """Runs of documents with about this many terms in all. No documents give one empty run."""
+    bounds = offsets_of(sizes)
+    cuts = np.unique(np.searchsorted(bounds[:-1], np.arange(n_entries, bounds[-1], n_entries)))
+    return [slice(*ends) for ends in pairwise([0, *cuts.tolist(), len(sizes)])]
 
 
-def _distinct(codes: Array, limit: int) -> tuple[Array, Array]:
-    """`np.unique(codes, return_inverse=True)` without its sort."""
-    is_used = np.zeros(limit, bool)
-    is_used[codes] = True
-    used, places = np.flatnonzero(is_used), np.empty(limit, np.intp)
-    places[used] = np.arange(len(used))
-    return used, places[codes]
+@kernel
+def _number_terms(bounds: Array, entries: Array, texts: Array, places: Array, used: Array) -> int:
+    """List the terms of these texts in `used`, and note each one's place. Returns their number."""
+    n_used = 0
+    for text in texts:
+        for entry in range(bounds[text], bounds[text + 1]):
+            term = entries[at(entry)]
+            if places[at(term)] < 0:
+                places[at(term)], used[at(n_used)] = n_used, term
+                n_used += 1
+    return n_used
+
+
+@kernel
+def _summarize(
+    bounds: Array,
+    entries: Array,
+    texts: Array,
+    places: Array,
+    is_known: Array,
+    weights: Array,
+    out: Array,
+) -> None:
+    """`document_scores` for each of these texts. Term t has the weights `weights[places[t]]`."""
+    n_scores, width = weights.shape[1], out.shape[1]
+    for i in range(len(texts)):
+        start, end, n_known = bounds[texts[i]], bounds[texts[i] + 1], 0
+        for score in range(n_scores):
+            total, highest, lowest, n_known = 0.0, -math.inf, math.inf, 0
+            for entry in range(start, end):
+                place = at(places[at(entries[at(entry)])])
+                weight, known = weights[place, at(score)], is_known[place]
+                total += weight * known  # a branch would be hard to predict
+                highest = max(highest, weight if known else -math.inf)
+                lowest = min(lowest, weight if known else math.inf)
+                n_known += known
+            if n_known:
+                out[i, score] = total / math.sqrt(n_known)
+                if width > n_scores + 2:
+                    out[i, n_scores + score] = highest
+                if width > 2 * n_scores + 2:
+                    out[i, 2 * n_scores + score] = lowest
+        out[i, width - 2], out[i, width - 1] = end - start, n_known / max(end - start, 1)

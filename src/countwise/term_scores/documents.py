@@ -1,0 +1,190 @@
+"""From documents to their distinct terms, and from those to the counts of each term.
+
+The counts are a `CountTable` with one column, and update, merge and forget as any other.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Sized
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from countwise.categorical.folds import hashed_folds
+from countwise.categorical.spec import CountSpec
+from countwise.categorical.table import CountTable
+from countwise.columns.codes import encode
+from countwise.columns.frames import values_at
+from countwise.columns.key_sets import Inputs, KeySchema
+from countwise.columns.labels import Target
+from countwise.core.arrays import Array, offsets_of
+from countwise.definitions.keys import MISSING, from_utf8
+from countwise.definitions.term_scores import prefixes, text_of
+from countwise.definitions.tokenizer import in_turn
+from countwise.kernels.jit import at, kernel
+from countwise.kernels.key_table import KeyTable
+from countwise.kernels.sparse_rows import renumber
+from countwise.kernels.strings import Spans
+from countwise.protocol import Batch, InputSchema
+from countwise.tables.exact import ExactArray
+from countwise.tables.statistics import Addends
+from countwise.tables.sums import DenseSums, Sums
+from countwise.text.analyzers import analysis_of, reading_of
+from countwise.text.corpus import count_corpus
+from countwise.text.documents import only_column
+from countwise.text.parameters import AnalyzerParams
+
+
+class Documents(NamedTuple):
+    """A column of documents. Those that repeat, as titles do, are analyzed once.
+
+    Row i has the text t = `codes[i]`, with the distinct terms `entries[bounds[t] : bounds[t + 1]]`.
+    """
+
+    bounds: Array
+    entries: Array
+    terms: Spans
+    codes: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.codes)
+
+    def summed(self, addends: Addends, n_folds: int, n_statistics: int) -> tuple[Sums, Sums]:
+        """The statistics of the rows that have each term, and those of all rows."""
+        n_texts = len(self.bounds) - 1
+        cells = np.arange(n_texts, dtype=np.int32)[:, None]
+        of_texts = addends.summed(cells, self.codes, (n_texts, n_folds, n_statistics))
+        overall = of_texts.grouped(np.zeros(n_texts, np.int64), 1)
+        if not isinstance(of_texts, DenseSums):
+            text_of_entry = np.repeat(np.arange(n_texts), np.diff(self.bounds))
+            return of_texts.take(text_of_entry).grouped(self.entries, self.terms.size), overall
+        exact = {
+            statistic: ExactArray.carried(self.by_term(digits.astype(np.int64)), first_place)
+            for statistic, (digits, first_place) in of_texts.exact.items()
+        }
+        return DenseSums.rounding(self.by_term(of_texts.values), exact), overall
+
+    def by_term(self, of_texts: Array) -> Array:
+        """For each term, the sum over the texts that have it."""
+        sums = np.zeros((self.terms.size, *of_texts.shape[1:]), of_texts.dtype)
+        width = int(np.prod(of_texts.shape[1:]))
+        if width:
+            flat = np.ascontiguousarray(of_texts).reshape(-1, width)
+            _add_to_terms(self.bounds, self.entries, flat, sums.reshape(-1, width))
+        return sums
+
+
+@kernel
+def _add_to_terms(bounds: Array, entries: Array, of_texts: Array, sums: Array) -> None:
+    for text in range(len(of_texts)):
+        for i in range(of_texts.shape[1]):
+            addend = of_texts[text, i]
+            for entry in range(bounds[text], bounds[text + 1] if addend else 0):
+                sums[at(entries[at(entry)]), at(i)] += addend
+
+
+class Analyzer(NamedTuple):
+    """How the terms of a document are found. The names are those of a vectorizer's parameters."""
+
+    analyzer: str  # or "prefix", for which `ngram_range` holds the lengths
+    ngram_range: tuple[int, int]
+    lowercase: bool
+    strip_accents: str | None
+    token_pattern: str
+    stop_words: list[str]
+    stemmer: str | None
+
+    @property
+    def key_schema(self) -> KeySchema:
+        """Its column is named for these settings, so only tables that were counted alike add up."""
+        digest = hashlib.sha256(json.dumps(self).encode()).hexdigest()[:8]
+        name = f"the terms of analyzer={self.analyzer}, ngram_range={self.ngram_range}, {digest}"
+        return KeySchema(Inputs((name,), named=True), ((name,),), False, lists={name: None})
+
+    @property
+    def vectorizer(self) -> AnalyzerParams:
+        return AnalyzerParams(whole_words=True, split_cjk=True, **self._asdict())
+
+    def of_one(self) -> Callable[[Any], Spans]:
+        """The function from one document to its distinct terms. It spares the kernels' set-up."""
+        steps = [text_of, self.vectorizer.build_analyzer()]
+        if self.analyzer == "prefix":
+            steps[1:] = self.vectorizer.build_preprocessor(), partial(prefixes, self.ngram_range)
+        return partial(in_turn, [*steps, set, sorted, Spans.from_texts])
+
+    def documents(self, X: Any, n_threads: int) -> Documents:
+        column = only_column(X, reading_of(AnalyzerParams(), []))
+        codes, keys = encode(column if isinstance(column, Sized) else list(column))
+        texts = _trimmed(keys)
+        if self.analyzer == "prefix":
+            return Documents(*self._prefixes(values_at(texts, np.arange(len(texts)))), codes)
+        return Documents(*self._ngrams(texts, n_threads), codes)
+
+    def _ngrams(self, texts: Any, n_threads: int) -> tuple[Array, Array, Spans]:
+        counted = count_corpus(analysis_of(self.vectorizer, n_threads), texts, keep_rows=True)
+        ids = {id(rows): share.ids for share in counted.shares for rows in share.blocks}
+        sizes = [np.diff(rows.bounds) for rows in counted.blocks]
+        bounds = offsets_of(np.concatenate([np.zeros(0, np.int64), *sizes]))
+        entries, start = np.empty(bounds[-1], np.int32), 0
+        for rows in counted.blocks:
+            end = start + rows.bounds[-1]
+            entries[start:end] = rows.columns[: end - start]
+            renumber(entries[start:end], ids[id(rows)])
+            start = end
+        return bounds, entries, counted.table.terms.keys
+
+    def _prefixes(self, texts: list[str]) -> tuple[Array, Array, Spans]:
+        """`definitions.term_scores.prefixes`, for many texts at once."""
+        prepare, (shortest, longest) = self.vectorizer.build_preprocessor(), self.ngram_range
+        codes = pa.array(
+            [prepare(text).encode(errors="replace") for text in texts], pa.large_string()
+        )
+        lengths, terms = np.arange(shortest, longest + 1), KeyTable()
+        is_prefix = lengths <= pc.utf8_length(codes).to_numpy()[:, None]
+        ids = np.zeros(is_prefix.shape, np.int32)
+        for place, length in enumerate(lengths):
+            starts = pc.utf8_slice_codeunits(codes.filter(is_prefix[:, place]), 0, length)
+            ids[is_prefix[:, place], place] = terms.add(Spans.from_arrow(starts))
+        return offsets_of(is_prefix.sum(axis=1)), ids[is_prefix], terms.keys
+
+
+def _trimmed(keys: Spans) -> Any:
+    """`text_of` each key, in Arrow if it can hold them."""
+    is_missing = keys.data[keys.starts] == MISSING[0]
+    keys = Spans.of(keys.data, keys.starts, np.where(is_missing, keys.starts, keys.ends))
+    try:
+        return pc.utf8_trim_whitespace(keys.to_arrow().cast(pa.large_string()))
+    except pa.ArrowInvalid:  # a lone surrogate
+        return [from_utf8(key).strip() for key in keys.to_bytes()]
+
+
+@dataclass(frozen=True)
+class TermScoreSpec(CountSpec):
+    analyzer: Analyzer = field(kw_only=True)
+
+    @property
+    def input_schema(self) -> InputSchema:
+        return super().input_schema._replace(columns={}, documents=True)
+
+    def count(self, batch: Batch) -> CountTable:
+        documents = self.analyzer.documents(batch.X, batch.n_threads)
+        target = self.labelling.read(batch.y, batch.weights, documents.size)
+        if self.n_folds == 1:
+            return self.table_of(documents, target)
+        folds = hashed_folds(np.asarray(batch.fold_ids), self.n_folds, self.seed)
+        return self.table_of(documents, target, folds)
+
+    def table_of(
+        self, documents: Documents, target: Target, folds: Array | None = None
+    ) -> CountTable:
+        table, addends = self.new_table(target.classes, self.n_folds), Addends.of(target.outcomes)
+        addends = addends if folds is None else addends._replace(folds=[folds])
+        (counts,) = table.counts.values()
+        counts.index.start_with(documents.terms)
+        counts.sums, table.overall = documents.summed(addends, *counts.shape[1:])
+        return table
