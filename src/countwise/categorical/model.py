@@ -184,7 +184,7 @@ class CountModel(Model[CountParams, CountTable]):
         return params
 
     def encode_table(self, canonical: bool) -> State:
-        return self.table.encode(in_order=canonical)
+        return self.table.encode(canonical, self.n_threads)
 
     def decode_table(self, state: State) -> CountTable:
         return CountTable.decode(state)

@@ -236,12 +236,14 @@ class CountTable(Table):
         """For the way to Spark's workers."""
         return CountTable.decode, (self.encode(in_order=False), len(self.totals))
 
-    def encode(self, in_order: bool) -> State:
-        encoded = []
-        for key_set, counts in self.counts.items():
-            cells = counts.cells_in_order() if in_order else counts.cells_in_use()
+    def encode(self, in_order: bool, n_threads: int = 1) -> State:
+        def encode(key_set: KeySet) -> State:
+            counts = self.counts[key_set]
+            cells = counts.cells_in_order(n_threads) if in_order else counts.cells_in_use()
             index, sums = counts.index.encode(cells), counts.take(cells).encode()
-            encoded.append({"columns": list(key_set), "index": index, **sums})
+            return {"columns": list(key_set), "index": index, **sums}
+
+        encoded = map_threads(encode, self.counts, n_threads)
         names, named, numbered = self.key_schema.inputs
         return {
             "inputs": list(names),

@@ -46,7 +46,7 @@ def main() -> None:
     # Arrow's allocator would reserve 1 GB of address space at once, which `ulimit -v` counts.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
     # The libraries make a million objects, and searching them for garbage would take a second.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     try:
         app(prog_name="countwise", windows_expand_args=False)

@@ -2,9 +2,11 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -18,12 +20,14 @@ from countwise.core.arrays import Array
 from countwise.core.messages import Message, message_of
 from countwise.io.options import REMEMBERED, ReadOptions
 from countwise.io.read.data_files import Column, DataFiles, FileBatch, Role
+from countwise.io.read.source import grouped
 from countwise.io.repeats.deduplication import Deduplicator
 from countwise.io.repeats.filtering import ReadAgain
 from countwise.kernels.threads import read_ahead, thread_count
 from countwise.protocol import Batch, Change, InputSchema, Spec, Table
 
 _Result = TypeVar("_Result")
+_PIECES_AHEAD = 6  # of about 4 MB each
 _ROW_IN_BATCH = re.compile(r" in row (\d+)")
 
 
@@ -112,8 +116,8 @@ class FileRows:
 
         def add_up(chunks: Iterator[Chunk]) -> Table:
             table = spec.empty()
-            for chunk in chunks:
-                table.add(self.apply(spec.count, chunk), Change("update"))
+            for piece in read_ahead(map(partial(self.apply, spec.count), chunks), thread_count(-1)):
+                table.add(piece, Change("update"))
             return table
 
         table = self._without_repeats(add_up, spec.input_schema, "Counting")
@@ -126,8 +130,9 @@ class FileRows:
         wanted = [*self._features(input_schema).items(), *self._outcomes(input_schema).values()]
         wanted, self.n_rows = list(dict.fromkeys([*wanted, *extras])), 0
         with progress(activity, self.files.rows_hint) as advance:
-            batches = read_ahead(self._batches(wanted, input_schema.classes), thread_count(-1))
-            groups = [list(batches)] if input_schema.at_once else ([batch] for batch in batches)
+            batches = self._batches(wanted, input_schema.classes)
+            batches = read_ahead(batches, thread_count(-1), _PIECES_AHEAD)
+            groups = [list(batches)] if input_schema.at_once else _within_files(batches)
             for group in filter(None, groups):
                 chunk = self._chunk(group, wanted, input_schema, extras)
                 yield chunk
@@ -221,6 +226,11 @@ class FirstRows(FileRows):
         if not self.n_rows:
             raise ValueError("There are no rows to count.")
         return table
+
+
+def _within_files(batches: Iterable[FileBatch]) -> Iterator[list[FileBatch]]:
+    for _, of_file in groupby(batches, attrgetter("path")):
+        yield from grouped(of_file)
 
 
 def _ticks(time: str, clock: Clock | None, batch: Batch) -> tuple[Array, Clock]:

@@ -1,5 +1,6 @@
 """Writing the features of a command to a file."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -94,7 +95,7 @@ class Output:
             Rows(Features.empty(transformer.n_sparse, transformer.n_dense), no_ids, **nothing),
         )
         batches, beside = (
-            chain([first], read_ahead(pieces, thread_count(-1))),
+            chain([first], read_ahead(pieces, thread_count(-1), depth=3)),
             {"label": label, "weight": weight},
         )
         size = write_features(
@@ -148,7 +149,8 @@ class Output:
 def _transformed(
     whole: Chunk, features_of: Callable[[Chunk], Any], transformer: Transformer
 ) -> Iterator[tuple[Chunk, Any]]:
-    size = max(1, _DENSE_CELLS // max(transformer.n_dense, 1))
+    n_slices = max(math.ceil(whole.size * transformer.n_dense / _DENSE_CELLS), 1)
+    size = math.ceil(whole.size / n_slices)
     features = features_of(whole) if transformer.input_schema.at_once else None
     for start in range(0, whole.size, size):
         chunk = whole.take(rows := slice(start, start + size))

@@ -4,6 +4,7 @@ Everything downstream works once per distinct key, so the cost per row is one ha
 The oracle is `[key_of(value) for value in column]`.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ from countwise.definitions.keys import (
 )
 from countwise.definitions.spellings import PADDED, unpadded
 from countwise.kernels.hashing import hashes_of
+from countwise.kernels.intrinsics import bytes_above, bytes_other_than, trailing_zeros
+from countwise.kernels.jit import at, kernel
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.python_strings import Texts
 from countwise.kernels.sparse_rows import renumber
@@ -35,9 +38,10 @@ from countwise.kernels.word_table import distinct_words
 
 _BLOCK = 2**15  # rows hashed at a time, so that their hashes stay in cache
 _OBJECTS_AT_ONCE = 2**13
+_MOST_DOUBLINGS = 5
 _NARROW_RANGE = 32
 _WORTH_ARROW = 200  # keys. It compiles a pattern anew for each call.
-_ENDS_RESPELLED = np.isin(np.arange(256), list(b"0eE"))
+_ZERO, _POINT, _MINUS, _SPACE, _T, _F = b"0.- TF"
 _is_respelled = re.compile(RESPELLED.encode()).fullmatch
 
 
@@ -190,16 +194,27 @@ def _encode_texts(texts: pa.ChunkedArray) -> Encoded:
         for offset in range(0, len(chunk), _BLOCK):
             block = chunk.slice(offset, _BLOCK)
             codes[start : start + len(block)] = table.add(Spans.from_arrow(block), scratch)
+            if not start:
+                table.reserve(_expected_keys(codes[: len(block)], len(texts)))
             start += len(block)
     if texts.null_count:
         codes[texts.is_null().to_numpy()] = table.add(Spans.from_bytes([MISSING]))[0]
     return _respelled(Encoded(codes, table.keys))
 
 
+def _expected_keys(first_codes: Array, n_rows: int) -> int:
+    """A guess by Heaps' law: each doubling of the rows multiplies the keys as the last one did."""
+    if len(first_codes) < min(n_rows, _BLOCK // 2) or len(first_codes) == n_rows:
+        return 0
+    n_keys, in_half = first_codes.max() + 1, first_codes[: len(first_codes) // 2].max() + 1
+    doublings = min(math.log2(n_rows / len(first_codes)), _MOST_DOUBLINGS)
+    return min(int(n_keys * (n_keys / in_half) ** doublings), n_rows)
+
+
 def _respelled(encoded: Encoded) -> Encoded:
     """Give "7.0" the key of "7", and so on. Most columns have no such key."""
     keys = encoded.keys
-    if not _any_respelled(keys, _ENDS_RESPELLED[keys.data[keys.ends - 1]].nonzero()[0]):
+    if not _any_respelled(keys, _suspects(keys, _may_be_respelled)):
         return encoded
     texts = keys.to_arrow()
     for pattern, spelling in RESPELLINGS:
@@ -217,20 +232,53 @@ def _any_respelled(keys: Spans, suspects: Array) -> bool:
 
 
 def _stripped(encoded: Encoded, strip: Strip) -> Encoded:
-    data, starts, ends = encoded.keys
-    edges = np.stack([data[starts], data[ends - 1]])
-    is_suspect = (starts == ends) | ((edges <= ord(" ")) | (edges > 127)).any(axis=0)
-    if strip == NORMALIZE and len(starts):
-        # Normalizing changes only U+00A0, which starts with 0xC2, and characters from U+0300 up.
-        low, high = starts.min(), ends.max()
-        special = low + np.flatnonzero((data[low:high] == 0xC2) | (data[low:high] >= 0xCC))
-        if len(special):
-            is_suspect |= np.searchsorted(special, starts) < np.searchsorted(special, ends)
-    return _changed(encoded, np.flatnonzero(is_suspect), lambda key: stripped_key(key, strip))
+    suspects = may_be_stripped(encoded.keys, strip)
+    return _changed(encoded, suspects, lambda key: stripped_key(key, strip))
+
+
+def may_be_stripped(keys: Spans, strip: Strip) -> Array:
+    """The places of the keys that `stripped_key` may change, such as the empty ones."""
+    return _suspects(keys, _may_be_stripped, strip == NORMALIZE)
+
+
+def _suspects(keys: Spans, look: Callable[..., None], *arguments: Any) -> Array:
+    is_suspect = np.empty(keys.size, bool)
+    look(keys, is_suspect, *arguments)
+    return is_suspect.nonzero()[0]
+
+
+@kernel
+def _may_be_respelled(keys: Spans, is_suspect: Array) -> None:
+    """Those like 7.00, -0, True and FALSE."""
+    for i in range(len(is_suspect)):
+        start, end = keys.starts[i], keys.ends[i]
+        first, last = keys.data[at(start)], end - 1
+        while last > start and keys.data[at(last)] == _ZERO:
+            last -= 1
+        has_zeros = last < end - 1 and keys.data[at(last)] in (_POINT, _MINUS)
+        is_suspect[i] = has_zeros or (4 <= end - start <= 5 and first in (_T, _F))
+
+
+@kernel
+def _may_be_stripped(keys: Spans, is_suspect: Array, normalizes: bool) -> None:
+    """Normalizing changes only U+00A0, which starts with 0xC2, and characters from U+0300 up."""
+    for i in range(len(is_suspect)):
+        start, end = keys.starts[i], keys.ends[i]
+        first, last = keys.data[at(start)], keys.data[at(max(end - 1, start))]
+        suspect = start == end or not (_SPACE < first < 128 and _SPACE < last < 128)
+        while normalizes and start < end:
+            special = bytes_above(keys.data, start, 0xCB) | ~bytes_other_than(
+                keys.data, start, 0xC2
+            )
+            suspect |= trailing_zeros(special) < min(end - start, 64)
+            start += 64
+        is_suspect[i] = suspect
 
 
 def _changed(encoded: Encoded, suspects: Array, change: Callable[[bytes], bytes]) -> Encoded:
     """Apply `change` to the keys at `suspects`, and join the keys that become equal."""
+    if not len(suspects):
+        return encoded
     before = encoded.keys.take(suspects).to_bytes()
     after = list(map(change, before))
     if after == before:

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
-_LARGE = (2**22, 2**24, 2**26)  # from these sizes on, an array grows by 1/2, 1/4 and 1/8
+_LARGE = (2**26, 2**28, 2**30)  # from these sizes on, an array grows by 1/2, 1/4 and 1/8
 
 
 def frozen(array: Array) -> Array:

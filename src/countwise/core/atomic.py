@@ -3,10 +3,13 @@
 import os
 import secrets
 import shutil
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_SYNC_SECONDS = 0.05
 
 PathLike = str | os.PathLike[str]
 
@@ -53,7 +56,8 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         with naming(path), draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            yield file
+            with _syncing(file):
+                yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
@@ -63,3 +67,28 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _syncing(file: BinaryIO) -> Iterator[None]:
+    """Have the disk take a large file while it is being made, and not only afterwards."""
+    is_done, errors = threading.Event(), []
+
+    def sync() -> None:
+        try:
+            while not is_done.wait(_SYNC_SECONDS):
+                os.fsync(file.fileno())
+        except OSError as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=sync, name="countwise", daemon=True)
+    with suppress(RuntimeError):  # no thread can start while Python shuts down
+        thread.start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        if thread.is_alive():
+            thread.join()
+    if errors:
+        raise errors[0]  # the system tells of a failed write only once

@@ -114,6 +114,14 @@ class KeyTable:
                     self._refill(_slots_for(len(self)))
         return self._stored
 
+    def reserve(self, n_keys: int) -> None:
+        """Have room for so many keys like the present ones, to spare the steps of growing."""
+        (slots, data, offsets, header), size = self.storage, len(self)
+        data = with_room(data, int(offsets[size]) * n_keys // max(size, 1) + PADDING)
+        self._stored = Storage(slots, data, with_room(offsets, n_keys + 1), header)
+        if 2 * n_keys > len(slots):
+            self._refill(_slots_for(n_keys))
+
     def _make_room(self, length: int) -> None:
         """Grow whatever stands in the way of one more key of this length."""
         (slots, data, offsets, header), size = self.storage, checked_size(len(self) + 1)

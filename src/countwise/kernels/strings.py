@@ -47,13 +47,8 @@ class Spans(NamedTuple):
     @classmethod
     def from_arrow(cls, array: pa.Array) -> "Spans":
         """Read a string or binary array. What a null reads as is undefined."""
-        if not len(array):
-            return cls.from_bytes([])
-        _, offsets, data = array.buffers()
-        wide = array.type in (pa.large_string(), pa.large_binary())
-        dtype = np.dtype(np.int64 if wide else np.int32)
-        offsets = np.frombuffer(offsets, dtype, len(array) + 1, array.offset * dtype.itemsize)
-        return cls.packed(np.frombuffer(data or b"", np.uint8), np.asarray(offsets, np.int64))
+        offsets, data = arrow_buffers(array)
+        return cls.packed(data, np.asarray(offsets, np.int64))
 
     @classmethod
     def from_bytes(cls, items: Sequence[bytes]) -> "Spans":
@@ -104,6 +99,17 @@ class Spans(NamedTuple):
 
     def to_bytes(self) -> list[bytes]:
         return self.to_arrow().to_numpy(zero_copy_only=False).tolist()
+
+
+def arrow_buffers(array: pa.Array) -> tuple[Array, Array]:
+    """The offsets and the bytes of a string or binary array, without a copy."""
+    if not len(array):
+        return np.zeros(1, np.int64), np.zeros(0, np.uint8)
+    _, offsets, data = array.buffers()
+    wide = array.type in (pa.large_string(), pa.large_binary())
+    dtype = np.dtype(np.int64 if wide else np.int32)
+    offsets = np.frombuffer(offsets, dtype, len(array) + 1, array.offset * dtype.itemsize)
+    return offsets, np.frombuffer(data or b"", np.uint8)
 
 
 @step

@@ -8,8 +8,9 @@ a small one twice as slow.
 import math
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -81,21 +82,21 @@ def map_threads(
     return [team.results[number] for number in range(len(team.results))]
 
 
-def read_ahead(items: Iterable[_Item], n_threads: int) -> Iterator[_Item]:
-    """The items, of which another thread makes the next while the caller works on this one.
-
-    The first two are made on the calling thread, so a short stream starts no other.
-    """
+def read_ahead(items: Iterable[_Item], n_threads: int, depth: int = 1) -> Iterator[_Item]:
+    """The items, of which another thread makes the next `depth` while the caller works on one."""
     items, end = iter(items), object()
-    for number, item in enumerate(items):
-        if number and n_threads > 1:
-            with ThreadPoolExecutor(1) as thread:
-                while item is not end:
-                    upcoming = thread.submit(next, items, end)
-                    yield item
-                    item = cast(_Item, upcoming.result())
-            return
-        yield item
+    if n_threads == 1:
+        yield from items
+        return
+    item, thread = next(items, end), ThreadPoolExecutor(1, "countwise")
+    upcoming: deque[Future[Any]] = deque()
+    try:
+        while item is not end:
+            upcoming.extend(thread.submit(next, items, end) for _ in range(len(upcoming), depth))
+            yield cast(_Item, item)
+            item = upcoming.popleft().result()
+    finally:
+        thread.shutdown(cancel_futures=True)
 
 
 class _Team(Generic[_Item, _Result]):

@@ -73,9 +73,9 @@ class Counts:
     def cells_in_use(self) -> Array:
         return np.flatnonzero(self.sums.in_use())
 
-    def cells_in_order(self) -> Array:
+    def cells_in_order(self, n_threads: int = 1) -> Array:
         """The cells in use, in an order that depends on their keys alone."""
-        return self.index.in_order(self.cells_in_use())
+        return self.index.in_order(self.cells_in_use(), n_threads)
 
     def has(self, keys: Spans) -> Array:
         """Whether each key has any counts."""
@@ -108,7 +108,8 @@ class Counts:
     def stage(self, other: "Counts", ours: Convert | None, theirs: Convert) -> list[Step]:
         """The steps to `ours(self) + theirs(other)`. Without `ours`, only their cells are read."""
         used = other.cells_in_use()
-        return self._stage_addition(other.index.names(used), theirs(other.take(used)), ours)
+        cells = slice(len(used)) if len(used) == len(other.index) else used  # which copies nothing
+        return self._stage_addition(other.index.names(cells), theirs(other.take(cells)), ours)
 
     def _stage_addition(self, names: Spans, added: Sums, ours: Convert | None) -> list[Step]:
         self._sums.reserve(len(self.index) + names.size)

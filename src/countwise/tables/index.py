@@ -49,7 +49,7 @@ class ExactIndex:
             return np.arange(keys.size, dtype=np.int32).reshape(-1, 1)
         return self.table.find(keys).reshape(-1, 1)
 
-    def names(self, cells: Array) -> Spans:
+    def names(self, cells: Array | slice) -> Spans:
         """What these cells are called in every index of this kind."""
         return self.table.keys.take(cells)
 
@@ -60,9 +60,9 @@ class ExactIndex:
     def find_named(self, names: Spans) -> Array:
         return self.table.find(names)
 
-    def in_order(self, cells: Array) -> Array:
+    def in_order(self, cells: Array, n_threads: int = 1) -> Array:
         """These cells in an order that does not depend on how the rows arrived."""
-        return cells[sorted_order(self.table.keys.take(cells))]
+        return cells[sorted_order(self.table.keys.take(cells), n_threads)]
 
     def encode(self, cells: Array) -> State:
         return encode_keys(self.table.keys.take(cells))
@@ -95,7 +95,7 @@ class SketchIndex:
     def find(self, keys: Spans) -> Array:
         return self._cells_at(self._positions_of(keys))
 
-    def names(self, cells: Array) -> Spans:
+    def names(self, cells: Array | slice) -> Spans:
         return Spans.from_rows(self.positions[cells])
 
     def admit(self, names: Spans) -> Array:
@@ -104,7 +104,7 @@ class SketchIndex:
     def find_named(self, names: Spans) -> Array:
         return self._cells_at(names.pack()[0].view(np.int64))
 
-    def in_order(self, cells: Array) -> Array:
+    def in_order(self, cells: Array, n_threads: int = 1) -> Array:
         return cells[np.argsort(self.positions[cells])]
 
     def encode(self, cells: Array) -> State:

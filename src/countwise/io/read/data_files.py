@@ -26,11 +26,12 @@ from countwise.io.read.json_lines import JsonLines
 from countwise.io.read.labels import Labels
 from countwise.io.read.parquet import Parquet
 from countwise.io.read.patterns import Finder
-from countwise.io.read.source import Cells, Piece, Source, contents_of, regrouped, value_at
+from countwise.io.read.source import Cells, Piece, Reader, Source, contents_of, value_at
 from countwise.io.read.stored_file import StoredFile, is_spark_part
 from countwise.io.read.text_folder import TextFolder
 from countwise.io.read.times import DateOrders, Times, format_of_digits
 from countwise.io.read.values import (
+    bytes_of,
     gaps_in,
     to_exact_keys,
     to_ids,
@@ -122,6 +123,7 @@ class DataFiles:
         self._files = {file.path: file for file in files.values()}
         self.paths = list(self._files)
         self._sources: dict[tuple[Path, frozenset[str], bool], Source] = {}
+        self._reader = Reader()
         self._part_fields: dict[frozenset[str], list[str]] = {}
         self._digests: dict[Path | Source, str] = {}
         self.binned: Collection[str] = ()  # the columns of keys that must be numbers
@@ -317,7 +319,7 @@ class DataFiles:
         """`needed` are the time columns without which a row is left out."""
         distinct = list(dict.fromkeys(positions))
         rows = empty_rows = untimed = 0
-        for piece in regrouped(source.pieces(distinct)):
+        for piece in self._reader.pieces(source, distinct):
             empty_rows += piece.empty_rows
             for i in needed:
                 is_gap = gaps_in(piece.columns[distinct.index(positions[i])], _NO_TIME)
@@ -420,6 +422,9 @@ def _refuse_feature_files(sources: list[Source], wanted: Collection[str]) -> Non
 def _refuse_second_header(columns: list[Cells]) -> None:
     """Files that were joined end to end have their headers among the rows."""
     if len(columns) < 2:
+        return
+    shortest = min(columns, key=lambda cells: cells.values.nbytes)
+    if shortest.name.encode() not in bytes_of(shortest.values).tobytes():
         return
     same = pc.ends_with(columns[0].values, columns[0].name)  # a byte-order mark may lead
     for cells in columns[1:]:

@@ -11,6 +11,8 @@ from countwise.columns.frames import is_text
 from countwise.io.read.source import Cells
 from countwise.io.read.values import require, to_values
 from countwise.io.spreadsheet import PLAIN_NUMBER
+from countwise.kernels.key_table import KeyTable
+from countwise.kernels.strings import Spans
 
 # What programs write for a missing value. The second kind is also a region, a language or a grade.
 _NEVER_A_CLASS = re.compile(r"NaN|NaT|<NA>|\\N|#N/A|#NAME\?|#(DIV/0|NULL|NUM|REF|VALUE)!")
@@ -38,11 +40,12 @@ class Labels:
             self._has_numbers = True
             self._refuse_gaps([], labels, cells)
             return labels
-        encoded = labels.dictionary_encode()
-        distinct = encoded.dictionary.to_pylist()
+        table = KeyTable()
+        codes = table.add(Spans.from_arrow(labels))
+        distinct = [label.decode() for label in table.keys.to_bytes()]
         self._refuse_gaps([label for label in distinct if label not in self._known], labels, cells)
         spelled = [self._spelling(label, labels, cells) for label in distinct]
-        return labels if spelled == distinct else pa.array(spelled).take(encoded.indices)
+        return labels if spelled == distinct else pa.array(spelled).take(codes)
 
     def _remember(self, label: str) -> None:
         if _NUMBER_OR_ANSWER.fullmatch(label):

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +14,21 @@ from countwise.io.options import ReadOptions
 from countwise.io.read.header import position, shortened
 from countwise.io.read.stored_file import StoredFile, unpacked
 
-BATCH_ROWS = 1 << 17
+# A batch is counted at once. The more rows it has, the fewer keys go into the table twice.
+BATCH_ROWS = 1 << 18
 BATCH_BYTES = 32 << 20
+_PIECES_IN_BATCH = 16  # at most; smaller ones are joined before they are converted
+_MOST_KEPT_BYTES = 64 << 20
+
+_Rows = TypeVar("_Rows", bound="HasRows")
+
+
+class HasRows(Protocol):
+    @property
+    def columns(self) -> list[pa.Array]: ...
+
+    @property
+    def rows(self) -> NDArray[np.int64]: ...
 
 
 @dataclass
@@ -110,22 +124,60 @@ def value_at(column: pa.Array, index: int) -> object:
         return None
 
 
-def regrouped(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """Batches of about one size: small pieces are joined, and large ones split."""
-    held: list[Piece] = []
-    rows = size = 0
+def grouped(pieces: Iterable[_Rows], per_batch: int = 1) -> Iterator[list[_Rows]]:
+    """Runs of pieces, each enough for a batch or for this fraction of one."""
+    held, rows, size = [], 0, 0
+    for piece in pieces:
+        held.append(piece)
+        rows, size = rows + len(piece.rows), size + _size_of(piece)
+        if rows * per_batch >= BATCH_ROWS or size * per_batch >= BATCH_BYTES:
+            yield held
+            held, rows, size = [], 0, 0
+    if held:
+        yield held
+
+
+class Reader:
+    """Reads sources in pieces of a handy size, and keeps those of small ones for the next pass."""
+
+    def __init__(self) -> None:
+        self._kept: dict[StoredFile, _Kept] = {}
+
+    def pieces(self, source: Source, positions: Sequence[int]) -> Iterator[Piece]:
+        kept = self._kept.get(source.file)
+        if kept and kept.source is source and set(positions) <= set(kept.positions):
+            places = list(map(kept.positions.index, positions))
+            yield from (replace(p, columns=[p.columns[i] for i in places]) for p in kept.pieces)
+            return
+        self._kept.pop(source.file, None)
+        room = _MOST_KEPT_BYTES - sum(kept.size for kept in self._kept.values())
+        pieces, size = [], 0
+        for piece in map(_joined, grouped(_split(source.pieces(positions)), _PIECES_IN_BATCH)):
+            pieces.append(piece)
+            if (size := size + _size_of(piece)) > room:
+                pieces.clear()
+            yield piece
+        if size <= room:
+            self._kept[source.file] = _Kept(source, positions, pieces, size)
+
+
+class _Kept(NamedTuple):
+    source: Source
+    positions: Sequence[int]
+    pieces: list[Piece]
+    size: int
+
+
+def _size_of(piece: HasRows) -> int:
+    return piece.rows.nbytes + sum(column.nbytes for column in piece.columns)
+
+
+def _split(pieces: Iterable[Piece]) -> Iterator[Piece]:
     for piece in pieces:
         for start in range(0, max(len(piece.rows), 1), BATCH_ROWS):
             part = slice(start, start + BATCH_ROWS)
             columns = [column[part] for column in piece.columns]
-            held.append(Piece(columns, piece.rows[part], 0 if start else piece.empty_rows))
-            rows += len(held[-1].rows)
-            size += sum(column.nbytes for column in columns)
-            if rows >= BATCH_ROWS or size >= BATCH_BYTES:
-                yield _joined(held)
-                held, rows, size = [], 0, 0
-    if held:
-        yield _joined(held)
+            yield Piece(columns, piece.rows[part], 0 if start else piece.empty_rows)
 
 
 def _joined(pieces: list[Piece]) -> Piece:

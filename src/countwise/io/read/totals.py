@@ -22,7 +22,7 @@ def without_sums(
     held, cells = "", [""]
     for block in blocks:
         text = held + block
-        start = text.rfind("\n", 0, len(text.rstrip(f'{dialect.delimiter}" \n'))) + 1
+        start = text.rfind("\n", 0, _filled_length(text, dialect)) + 1
         line = text[start : min(text.index("\n", start) + 1, start + _LONGEST_LINE)]
         whole = len(line) < _LONGEST_LINE and line.count('"') % 2 == 0  # not the end of a cell
         cells = next(iter(dialect.first_records(line, 1)), []) if whole else []
@@ -30,6 +30,13 @@ def without_sums(
         yield text
     if held and not skips_last_row(cells, first_rows, source):
         yield held
+
+
+def _filled_length(text: str, dialect: Dialect) -> int:
+    """That of the text without the empty cells at its end. Mostly it need not be copied."""
+    empty, tail = f'{dialect.delimiter}" \n', text[-_LONGEST_LINE:]
+    filled = tail.rstrip(empty)
+    return len(text) - len(tail) + len(filled) if filled else len(text.rstrip(empty))
 
 
 def starts_like_sums(cells: Sequence[str]) -> bool:

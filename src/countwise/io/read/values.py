@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from countwise.columns.codes import may_be_stripped
 from countwise.columns.frames import holds_lists, is_text
 from countwise.core.arrays import Array
 from countwise.definitions.numbers import NO_NUMBER
 from countwise.io.read.source import Cells, first_true
 from countwise.io.spreadsheet import PLAIN_NUMBER
-from countwise.kernels.strings import Spans
+from countwise.kernels.strings import Spans, arrow_buffers
 
 _DECIMAL_COMMA = r"^([+-]?\d+),(\d+)$"
 _GROUPED_DIGITS = r"^[+-]?[1-9](\d{0,2}([, '’]\d{3})+|\d?(,\d\d)+,\d{3})(\.\d*)?$"  # or in lakhs
@@ -40,7 +41,7 @@ def to_values(cells: Cells) -> pa.Array:
     if not is_text(cells.values.type):
         return cells.values
     keys = trimmed(cells.values)
-    if b"," not in _bytes_of(keys).tobytes():
+    if not (bytes_of(keys) == ord(",")).any():
         return keys
     if cells.source.options.decimal == ",":
         return pc.replace_substring_regex(keys, _DECIMAL_COMMA, r"\1.\2")
@@ -83,7 +84,7 @@ def to_number_keys(cells: Cells) -> pa.Array:
     if not is_text(cells.values.type):
         return to_keys(cells)
     values = trimmed(cells.values)
-    data = _bytes_of(values).tobytes()
+    data = bytes_of(values).tobytes()
     if cells.source.options.decimal != "," and not data.translate(None, b"0123456789.-"):
         return values
     is_gap = pc.match_substring_regex(values, f"^{NO_NUMBER.pattern}$")
@@ -105,18 +106,25 @@ def to_ids(cells: Cells) -> pa.Array:
 
 
 def trimmed(strings: pa.Array) -> pa.Array:
-    if _bytes_of(strings).min(initial=127) <= ord(" "):  # bytes outside ASCII are negative
+    """Without white space around them, and null if nothing is left. Mostly there is none."""
+    if bytes_of(strings).min(initial=127) <= ord(" "):  # bytes outside ASCII are negative
+        suspects = may_be_stripped(Spans.from_arrow(strings), True)
+        if strings.take(suspects).null_count == len(suspects):
+            return strings
         strings = pc.utf8_trim_whitespace(strings)
-    lengths = pc.binary_length(strings)
-    if pc.min(lengths).as_py() != 0:
-        return strings
-    return pc.if_else(pc.equal(lengths, 0), pa.scalar(None, strings.type), strings)
+    offsets, _ = arrow_buffers(strings)
+    is_empty = offsets[1:] == offsets[:-1]
+    if strings.null_count:
+        is_empty &= strings.is_valid().to_numpy(zero_copy_only=False)
+    return (
+        pc.if_else(is_empty, pa.scalar(None, strings.type), strings) if is_empty.any() else strings
+    )
 
 
-def _bytes_of(strings: pa.Array) -> Array:
+def bytes_of(strings: pa.Array) -> Array:
     """The strings end to end. Their buffer may hold more."""
-    data, starts, ends = Spans.from_arrow(strings)
-    return (data[starts[0] : ends[-1]] if len(starts) else data[:0]).view(np.int8)
+    offsets, data = arrow_buffers(strings)
+    return data[offsets[0] : offsets[-1]].view(np.int8)
 
 
 def require(cells: Cells, values: pa.Array, what: str, fix: str = "delete the row") -> None:
