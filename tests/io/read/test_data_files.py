@@ -12,6 +12,7 @@ from countwise.io.options import ReadOptions
 from countwise.io.read import lines as _lines
 from countwise.io.read import source as _source
 from countwise.io.read.data_files import DataFiles
+from countwise.io.read.delimited import Delimited
 
 A = {"a": "key"}
 
@@ -77,6 +78,7 @@ def test_a_bad_option_names_its_flag(option):
 def test_memory_does_not_follow_the_rows(save, monkeypatch):
     monkeypatch.setattr(_lines, "BLOCK_BYTES", 1 << 16)
     monkeypatch.setattr(_source, "BATCH_ROWS", 5000)
+    monkeypatch.setattr(_source, "KEPT_BYTES", 1 << 16)
     path = save("a,b\n" + '12345,"some, text"\n' * 400_000)
     batches = DataFiles([str(path)], ReadOptions()).batches([("a", "key"), ("b", "text")])
     tracemalloc.start()
@@ -123,3 +125,18 @@ def test_verbatim_cells(save, end, last):
     assert files.verbatim_names == ["n", " v\r"]
     batches = files.batches([(name, "verbatim") for name in files.verbatim_names])
     assert [cell for batch in batches for cell in batch[1].to_pylist()] == [*cells, None, last]
+
+
+@pytest.mark.parametrize(("room", "n_readings"), [(1 << 20, 2), (10, 3)])
+def test_a_small_file_is_parsed_once(tmp_path, monkeypatch, room, n_readings):
+    path, readings, pieces = tmp_path / "rows.csv", [], Delimited.pieces
+    path.write_text("a,b,c\n1,2,3\n4,5,6\n")
+    monkeypatch.setattr(_source, "KEPT_BYTES", room)
+    monkeypatch.setattr(Delimited, "pieces", lambda *given: readings.append(1) or pieces(*given))
+    files = DataFiles([str(path)], ReadOptions())
+    files.real_names(["a", "b", "c"])
+    expected = {"a": ["1", "4"], "b": ["2", "5"], "c": ["3", "6"]}
+    for names in ("ab", "ba", "ca"):
+        (batch,) = files.batches([(name, "key") for name in names])
+        assert [column.to_pylist() for column in batch] == [expected[name] for name in names]
+    assert len(readings) == n_readings

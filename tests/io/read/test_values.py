@@ -170,6 +170,8 @@ def test_amounts_of_money(column):
     assert column("number", ["$1,234"], decimal=".") == [1234]
     assert column("number", ["18,06 €", "-1.234,5\xa0€", "€3"], decimal=",") == [18.06, -1234.5, 3]
     assert column("optional number", ["12 EUR", "NA"]) == [12, None]
+    with pytest.raises(ValueError, match=r"row 11.*another currency"):
+        column("number", ["$1"] * 9 + ["€1"])
     with pytest.raises(ValueError, match=r"row 3.*another currency"):
         column("number", ["$1", "2 €"])
 

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from countwise.core.arrays import Scratch
 from countwise.io.options import ReadOptions
 from countwise.io.read import lines
 from countwise.io.read.dialect import QUOTED_EMPTY, Dialect, QuoteError
@@ -21,6 +22,7 @@ from countwise.io.read.source import Piece, Source, piece_of
 from countwise.io.read.splitter import Records
 from countwise.io.read.stored_file import StoredFile
 from countwise.io.read.totals import without_sums
+from countwise.io.read.values import bytes_of
 
 _QUOTE_ADVICE = (
     'Put the whole cell in quotes, and write each quote inside it twice (""). If quotes are plain '
@@ -63,7 +65,7 @@ class Delimited(Source):
         return lines.scaled_to_file(max(0, len(rows) - self._header_row), self.file)
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
-        text, done = "", 0
+        text, done, scratch = "", 0, Scratch()
         blocks = lines.blocks(self.file, self.options.encoding, lines.BLOCK_BYTES, self.verbatim)
         if not self.verbatim:
             blocks = without_sums(blocks, self._dialect, self._first_rows, self)
@@ -77,7 +79,7 @@ class Delimited(Source):
             if done < self._header_row:
                 text, done = self._past_header(text, done)
             while text and done >= self._header_row and not still_open:
-                parsed = self._by_splitter(text, positions, done)
+                parsed = self._by_splitter(text, positions, done, scratch)
                 piece, text = parsed or self._by_record(text, positions, done)
                 still_open = not parsed  # what `_by_record` leaves over is inside a quote
                 done += len(piece.rows) + piece.empty_rows
@@ -98,9 +100,9 @@ class Delimited(Source):
         return text[used:], done
 
     def _by_splitter(
-        self, text: str, positions: Sequence[int], done: int
+        self, text: str, positions: Sequence[int], done: int, scratch: Scratch
     ) -> tuple[Piece, str] | None:
-        records = Records(text, self._dialect, self._width)
+        records = Records(text, self._dialect, self._width, scratch)
         surplus = range(len(self.names), self._width)
         if not len(records.numbers) or (surplus and not _blank(records.columns(surplus)).all()):
             return None
@@ -169,6 +171,8 @@ def _blank(columns: Sequence[pa.Array]) -> NDArray[np.bool_]:
     """Which rows hold only white space."""
     blank = np.ones(len(columns[0]), bool)
     for column in columns:
+        if not column.null_count and bytes_of(column).min(initial=127) > ord(" "):
+            return np.zeros_like(blank)
         blank &= pc.utf8_is_space(column).fill_null(True).to_numpy(zero_copy_only=False)
         if not blank.any():
             break

@@ -17,8 +17,8 @@ from countwise.io.read.stored_file import StoredFile, unpacked
 # A batch is counted at once. The more rows it has, the fewer keys go into the table twice.
 BATCH_ROWS = 1 << 18
 BATCH_BYTES = 32 << 20
-_PIECES_IN_BATCH = 16  # at most; smaller ones are joined before they are converted
-_MOST_KEPT_BYTES = 64 << 20
+_PIECE_ROWS, _PIECE_BYTES = 1 << 14, 2 << 20  # smaller pieces are joined before any other work
+KEPT_BYTES = 64 << 20
 
 _Rows = TypeVar("_Rows", bound="HasRows")
 
@@ -53,6 +53,7 @@ class Source(ABC):
         self.path = file.path
         self.options = options
         self.notes: list[str] = []
+        self.currencies: dict[str, str] = {}  # the first that was met in each column of amounts
 
     @abstractmethod
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
@@ -124,13 +125,15 @@ def value_at(column: pa.Array, index: int) -> object:
         return None
 
 
-def grouped(pieces: Iterable[_Rows], per_batch: int = 1) -> Iterator[list[_Rows]]:
-    """Runs of pieces, each enough for a batch or for this fraction of one."""
+def grouped(pieces: Iterable[_Rows], for_batches: bool = True) -> Iterator[list[_Rows]]:
+    """Runs of pieces, each enough for a batch, or else for one piece of a handy size."""
+    enough_rows = BATCH_ROWS if for_batches else min(BATCH_ROWS, _PIECE_ROWS)
+    enough_bytes = BATCH_BYTES if for_batches else _PIECE_BYTES
     held, rows, size = [], 0, 0
     for piece in pieces:
         held.append(piece)
         rows, size = rows + len(piece.rows), size + _size_of(piece)
-        if rows * per_batch >= BATCH_ROWS or size * per_batch >= BATCH_BYTES:
+        if rows >= enough_rows or size >= enough_bytes:
             yield held
             held, rows, size = [], 0, 0
     if held:
@@ -150,9 +153,9 @@ class Reader:
             yield from (replace(p, columns=[p.columns[i] for i in places]) for p in kept.pieces)
             return
         self._kept.pop(source.file, None)
-        room = _MOST_KEPT_BYTES - sum(kept.size for kept in self._kept.values())
+        room = KEPT_BYTES - sum(kept.size for kept in self._kept.values())
         pieces, size = [], 0
-        for piece in map(_joined, grouped(_split(source.pieces(positions)), _PIECES_IN_BATCH)):
+        for piece in map(_joined, grouped(_split(source.pieces(positions)), for_batches=False)):
             pieces.append(piece)
             if (size := size + _size_of(piece)) > room:
                 pieces.clear()

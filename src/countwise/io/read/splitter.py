@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from countwise.core.arrays import Array, offsets_of
+from countwise.core.arrays import Array, Scratch, offsets_of
 from countwise.io.read.dialect import Dialect
 from countwise.kernels.intrinsics import bytes_other_than, trailing_zeros
 from countwise.kernels.jit import at, kernel, step
@@ -32,14 +32,16 @@ class Records:
     """The regular records at the start of a text that ends with a line end.
 
     Such a record has `width` cells, and a cell that starts with a quote ends with one. Empty lines
-    are passed over.
+    are passed over. They hold until `scratch` is used again.
 
     >>> records = Records('1,"a ""b"" c"\\n\\n2,\\n3,"d', Dialect(",", "double"), 2)
     >>> records.columns([1])[0].to_pylist(), records.numbers.tolist(), records.rest
     (['a "b" c', None], [0, 2], '3,"d')
     """
 
-    def __init__(self, text: str, dialect: Dialect, width: int) -> None:
+    def __init__(
+        self, text: str, dialect: Dialect, width: int, scratch: Scratch | None = None
+    ) -> None:
         data = text.encode()
         size = len(data)
         if dialect.quote == "backslash" and b"\\" in data:
@@ -48,7 +50,9 @@ class Records:
         delimiter = ord(dialect.delimiter)
         self._marks = _Marks(delimiter, delimiter if dialect.quote == "none" else _QUOTE)
         most = min(size // width + 1, _MOST_RECORDS)
-        bounds, numbers = np.empty((most, width + 1), np.int32), np.empty(most, np.int64)
+        scratch = scratch or Scratch()
+        bounds = scratch("bounds", most * (width + 1), np.int32).reshape(most, -1)
+        numbers = scratch("numbers", most)
         n_records, n_lines, end = _split(self._data, size, self._marks, bounds, numbers)
         self._bounds, self.numbers = bounds[:n_records], numbers[:n_records]
         self.n_empty, self.rest = n_lines - n_records, data[end:].decode()

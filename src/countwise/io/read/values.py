@@ -241,13 +241,14 @@ def _without_currency(cells: Cells, strings: pa.Array) -> pa.Array:
     """Amounts such as `- $220.00`, `($220.00)` and `18,06 €`, as a sign and a number."""
     signs = pc.extract_regex(strings, f"(?P<sign>{_CURRENCY})")
     signs = pc.struct_field(signs, "sign")
-    if len(distinct := signs.drop_null().unique().to_pylist()) > 1:
-        index = pc.index(signs, distinct[1]).as_py()
-        raise cells.error(
-            index,
-            f"{cells.shown(index)} is in another currency than the amounts in {distinct[0]} above "
-            "it. Convert them to one.",
-        )
+    for sign in signs.drop_null().unique().to_pylist():
+        if sign != (first := cells.source.currencies.setdefault(cells.name, sign)):
+            index = pc.index(signs, sign).as_py()
+            raise cells.error(
+                index,
+                f"{cells.shown(index)} is in another currency than the amounts in {first} above "
+                "it. Convert them to one.",
+            )
     if cells.source.options.decimal is None:
         has_three_decimals = pc.match_substring_regex(strings, r"^\D*[1-9]\d{0,2}\.\d{3}\D*$")
         if (index := first_true(pc.and_(has_three_decimals, signs.is_valid()))) is not None:

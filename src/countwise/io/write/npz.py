@@ -107,6 +107,8 @@ def write_npz(
         def spare() -> IO[bytes]:
             return stack.enter_context(TemporaryFile(dir=scratch))
 
+        archive = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+        _add_names(stack.enter_context(archive), names)  # meanwhile the next batches are made
         data = _Spool(spare(), np.float64)
         indices = _Spool(spare(), np.int32 if len(names) <= MAX_INT32 else np.int64)
         indptr = _Spool(spare(), np.int64)
@@ -136,7 +138,6 @@ def write_npz(
 
         rows = indptr.length - 1
         index = np.int32 if max(rows, len(names), data.length) <= MAX_INT32 else np.int64
-        archive = stack.enter_context(zipfile.ZipFile(file, "w"))
         _add(archive, "format", "S3", (), [np.array([b"csr"])])
         _add(archive, "shape", np.int64, (2,), [np.array([rows, len(names)])])
         _add(archive, "data", data.dtype, (data.length,), data.chunks())
@@ -144,12 +145,15 @@ def write_npz(
         _add(archive, "indptr", index, (indptr.length,), indptr.chunks())
         for key, spool in copied.items():
             _add(archive, key, spool.dtype, (rows,), spool.chunks())
-        # NumPy pads every string to the longest, so one huge term would make the array huge.
-        text = np.dtype(f"U{max(map(len, names), default=1)}")
-        if text.itemsize * len(names) <= MAX_NAME_BYTES:
-            _add(archive, "feature_names", text, (len(names),), _padded(names, text))
-        with archive.open(_entry("feature_names.json", True), "w", force_zip64=True) as member:
-            member.write(json.dumps(list(names)).encode())
+
+
+def _add_names(archive: zipfile.ZipFile, names: Sequence[str]) -> None:
+    # NumPy pads every string to the longest, so one huge term would make the array huge.
+    text = np.dtype(f"U{max(map(len, names), default=1)}")
+    if text.itemsize * len(names) <= MAX_NAME_BYTES:
+        _add(archive, "feature_names", text, (len(names),), _padded(names, text))
+    with _member(archive, "feature_names.json", is_compressed=True) as member:
+        member.write(json.dumps(list(names)).encode())
 
 
 def _padded(strings: Sequence[str], dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:
@@ -158,11 +162,9 @@ def _padded(strings: Sequence[str], dtype: np.dtype[Any]) -> Iterator[NDArray[An
         yield np.array(strings[start : start + step], dtype)
 
 
-def _entry(name: str, compressed: bool) -> zipfile.ZipInfo:
-    entry = zipfile.ZipInfo(name)  # dated 1980, so the bytes do not depend on the clock
-    entry.create_system = 3
-    entry.compress_type = zipfile.ZIP_DEFLATED if compressed else zipfile.ZIP_STORED
-    return entry
+def _member(archive: zipfile.ZipFile, name: str, is_compressed: bool) -> IO[bytes]:
+    """Either way it is dated 1980, so the bytes do not depend on the clock."""
+    return archive.open(name if is_compressed else zipfile.ZipInfo(name), "w", force_zip64=True)
 
 
 def _add(
@@ -173,8 +175,8 @@ def _add(
     chunks: Iterable[NDArray[Any]],
 ) -> None:
     kind = np.dtype(dtype)
-    with archive.open(_entry(f"{name}.npy", kind.kind == "U"), "w", force_zip64=True) as member:
+    with _member(archive, f"{name}.npy", is_compressed=kind.kind == "U") as member:
         header = {"descr": kind.str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(member, header)
         for chunk in chunks:
-            member.write(chunk.astype(kind, copy=False).tobytes())
+            member.write(np.ascontiguousarray(chunk, kind).view(np.uint8).data)
