@@ -10,7 +10,7 @@ from countwise.columns.codes import encode
 from countwise.columns.labels import one_column
 from countwise.core.arrays import Array, inverse
 from countwise.kernels.hashing import hashes_of, mix, mixed, uniform
-from countwise.kernels.jit import kernel
+from countwise.kernels.jit import at, kernel
 
 MAX_FOLDS = 1000
 
@@ -38,22 +38,25 @@ def stratified_folds(slots: Array, n_folds: int, seed: int) -> Folds:
     dealt = (ends[:, None] + np.arange(n_folds - 1, -1, -1)) // n_folds
     places = np.diff(dealt, axis=0, prepend=0)
     folds = np.empty(len(slots), np.int32)
-    _draw_places(slots, places, sizes, seed, folds)
+    _draw_places(slots, places.cumsum(axis=1), seed, folds)
     return Folds(folds, n_folds)
 
 
 @kernel
-def _draw_places(slots: Array, places: Array, left: Array, seed: int, folds: Array) -> None:
-    """Give each row one of the places that its class has left, all equally likely."""
+def _draw_places(slots: Array, left: Array, seed: int, folds: Array) -> None:
+    """Give each row one of the places that its class has left, all equally likely.
+
+    `left[slot, fold]` is the number of places in this fold and the earlier ones.
+    """
+    n_folds = left.shape[1]
     for row in range(len(slots)):
-        slot = slots[row]
-        ticket = min(int(uniform(mix(row, seed)) * left[slot]), left[slot] - 1)
-        fold = 0
-        for candidate in range(places.shape[1]):
-            ticket -= places[slot, candidate]
-            fold += ticket >= 0
-        places[slot, fold] -= 1
-        left[slot] -= 1
+        of_class, fold = left[at(slots[row])], 0
+        n_places = of_class[at(n_folds - 1)]
+        ticket = min(int(uniform(mix(row, seed)) * n_places), n_places - 1)
+        for candidate in range(n_folds):
+            is_later = ticket >= of_class[candidate]
+            of_class[candidate] -= not is_later
+            fold += is_later
         folds[row] = fold
 
 

@@ -109,7 +109,8 @@ class InMemory(NamedTuple):
         return table
 
     def _noise(self) -> Array:
-        return _noise(self.params, np.arange(self.rows.size), self.spec.seed)
+        n_ids = self.rows.size if self.params.noise_scale else 0
+        return _noise(self.params, np.arange(n_ids), self.spec.seed)
 
 
 class InBatches:

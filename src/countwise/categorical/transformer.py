@@ -194,18 +194,31 @@ class CountTransformer:
         self, key_set: KeySet, cells: Array, codes: Array, training: TrainingRows, out: Array
     ) -> None:
         """Rows with the same key and split are one case. Work out each case once, and copy."""
-        known = np.zeros((len(cells), len(self._splits.visible)), np.int32)
-        case_of, keys, splits = np.empty((3, len(codes)), np.int32)
-        n_cases = _find_cases(codes, training.split_of, known, case_of, keys, splits)
-        cases = TrainingRows(splits[:n_cases], training.own[:n_cases], NO_NOISE)
-        features = np.empty((n_cases, self.width), out.dtype)
-        for block, of_block in self._blocks(key_set, cells, keys[:n_cases], cases):
+        case_of, keys, splits = _cases(codes, training.split_of, len(cells), self._splits)
+        cases = TrainingRows(splits, training.own[: len(keys)], NO_NOISE)
+        features = np.empty((len(keys), self.width), out.dtype)
+        for block, of_block in self._blocks(key_set, cells, keys, cases):
             features[block] = of_block
         _copy_features(features, case_of, out)
 
 
 def noise_for(words: Array, key_set_number: int) -> Array:
     return mixed(words, key_set_number) if len(words) else words
+
+
+def _cases(codes: Array, split_of: Array, n_keys: int, splits: Splits) -> Sequence[Array]:
+    """The case of each row, and the key and the split of each case."""
+    n_splits = len(splits.visible)
+    if n_splits == 1 or 8 * n_keys * n_splits < len(codes):  # few pairs are no case
+        pairs = np.divmod(np.arange(n_keys * n_splits, dtype=np.int32), n_splits)
+        if n_splits > 1:
+            codes = codes * n_splits
+            codes += split_of
+        return codes, *pairs
+    known = np.zeros((n_keys, n_splits), np.int32)
+    case_of, keys, of_case = np.empty((3, len(codes)), np.int32)
+    n_cases = _find_cases(codes, split_of, known, case_of, keys, of_case)
+    return case_of, keys[:n_cases], of_case[:n_cases]
 
 
 @kernel

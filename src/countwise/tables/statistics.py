@@ -13,7 +13,7 @@ from countwise.core.arrays import Array
 from countwise.core.modelfile import MAX_COUNT
 from countwise.definitions.decay import NEGLIGIBLE
 from countwise.kernels.intrinsics import prefetch
-from countwise.kernels.jit import at, kernel
+from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.word_table import distinct_words
 from countwise.protocol import never_counted, scaled_rows
 from countwise.tables.exact import LOOK_AHEAD, ExactArray
@@ -32,6 +32,7 @@ from countwise.tables.sums import (
 WEIGHT, SUM, SQUARES = range(3)  # of a numeric target
 ROWS = slice(-1, None)
 
+_IN_CACHE = 2**16  # floats
 _ROUNDING = 1e-9  # of imported sums, and of those that releases before 0.3 stored
 
 
@@ -47,6 +48,7 @@ class Addends(NamedTuple):
     # Each row goes into its fold in each of these arrays, unless that is negative.
     folds: list[Array]
     exact: dict[int, ExactArray]  # the terms that floats would round: WEIGHT, SUM and SQUARES
+    is_tally: bool = False  # each row just adds 1 to its class
 
     @classmethod
     def of(cls, outcomes: Outcomes) -> "Addends":
@@ -58,11 +60,12 @@ class Addends(NamedTuple):
             targets = ExactArray.of(values)
             exact[SUM] = targets.times(ExactArray.of(weights)) if is_weighted else targets
             exact[SQUARES] = exact[SUM].times(targets)
-        return cls(outcomes, [np.zeros(len(weights), np.int32)], exact)
+        return cls(outcomes, [np.zeros(len(weights), np.int32)], exact, not (is_weighted or exact))
 
     def take(self, rows: Array) -> "Addends":
         exact = {statistic: terms.take(rows) for statistic, terms in self.exact.items()}
-        return Addends(self.outcomes.take(rows), [folds[rows] for folds in self.folds], exact)
+        folds = [folds[rows] for folds in self.folds]
+        return Addends(self.outcomes.take(rows), folds, exact, self.is_tally)
 
     def summed(self, cells: Array, codes: Array, shape: Shape) -> Sums:
         """The sums of these rows, of which row i goes into each of `cells[codes[i]]`."""
@@ -74,7 +77,10 @@ class Addends(NamedTuple):
     def _dense(self, cells: Array, codes: Array, shape: Shape) -> DenseSums:
         values, exact = np.zeros(shape), {}
         for folds in self.folds:
-            count_rows(cells, codes, folds, self.outcomes, values)
+            if self.is_tally:
+                _tally(cells, codes, folds, self.outcomes.slots, values)
+            else:
+                count_rows(cells, codes, folds, self.outcomes, values)
         for statistic, (terms, first_place) in self.exact.items():
             n_classes = 1 if SUM in self.exact else shape[2] - 1
             digits = np.zeros((n_classes, *shape[:2], terms.shape[1]), np.int64)
@@ -112,6 +118,31 @@ def count_rows(cells: Array, codes: Array, folds: Array, outcomes: Outcomes, sta
             if folds[row] >= 0:
                 cell = cells[at(codes[row]), depth]
                 count_row(stats[at(cell), at(folds[row])], outcomes, row)
+
+
+@kernel
+def _tally(cells: Array, codes: Array, folds: Array, slots: Array, stats: Array) -> None:
+    """`count_rows` for classes without weights, in half the time. Rows are summed afterwards."""
+    (_, n_folds, n_stats), is_large = stats.shape, stats.size > _IN_CACHE
+    for depth in range(cells.shape[1]):
+        for row in range(len(codes)):
+            ahead = row + LOOK_AHEAD
+            if is_large and ahead < len(codes):
+                cell = cells[at(codes[at(ahead)]), depth]
+                prefetch(stats, (cell * n_folds + folds[at(ahead)]) * n_stats)
+            if folds[row] >= 0:
+                stats[at(cells[at(codes[row]), depth]), at(folds[row]), at(slots[row])] += 1
+    for cell in range(len(stats)):
+        for fold in range(n_folds):
+            stats[cell, fold, at(n_stats - 1)] = _sum_of(stats[cell, fold], n_stats - 1)
+
+
+@step
+def _sum_of(values: Array, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += values[i]
+    return total
 
 
 @kernel
