@@ -14,7 +14,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import click
 
 from countwise.cli.console import Misuse, messages
-from countwise.cli.start_up import start_arrow_without_pandas
+from countwise.core.start_up import start_arrow_without_pandas
 
 
 @dataclass

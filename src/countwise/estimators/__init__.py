@@ -1,27 +1,32 @@
-"""The public classes: scikit-learn estimators that drive the engine's models."""
+"""The public classes: scikit-learn estimators that drive the engine's models.
 
-from countwise.estimators.base import load
-from countwise.estimators.conversion import from_sklearn
-from countwise.estimators.counts import CountFeaturizer
-from countwise.estimators.hashing import HashingVectorizer
-from countwise.estimators.history import HistoryFeaturizer
-from countwise.estimators.search import SearchIndex
-from countwise.estimators.table import TableFeaturizer
-from countwise.estimators.term_scores import TermFeaturizer
-from countwise.estimators.transformers import BM25Transformer, TfidfTransformer
-from countwise.estimators.vectorizers import CountVectorizer, TfidfVectorizer
+Each is imported on first use, so that a program which needs one does not wait for all.
+"""
 
-__all__ = [
-    "BM25Transformer",
-    "CountFeaturizer",
-    "CountVectorizer",
-    "HashingVectorizer",
-    "HistoryFeaturizer",
-    "SearchIndex",
-    "TableFeaturizer",
-    "TermFeaturizer",
-    "TfidfTransformer",
-    "TfidfVectorizer",
-    "from_sklearn",
-    "load",
-]
+from importlib import import_module
+from typing import Any
+
+from countwise.core.start_up import no_garbage_collection
+
+_HOMES = {
+    "BM25Transformer": "transformers",
+    "CountFeaturizer": "counts",
+    "CountVectorizer": "vectorizers",
+    "HashingVectorizer": "hashing",
+    "HistoryFeaturizer": "history",
+    "SearchIndex": "search",
+    "TableFeaturizer": "table",
+    "TermFeaturizer": "term_scores",
+    "TfidfTransformer": "transformers",
+    "TfidfVectorizer": "vectorizers",
+    "from_sklearn": "conversion",
+    "load": "base",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with no_garbage_collection():
+        globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from typing_extensions import Self
 
-from countwise import migrations
+from countwise import estimators, migrations
 from countwise.core import modelfile
 from countwise.core.arrays import Array
 from countwise.core.atomic import PathLike
@@ -23,13 +23,11 @@ from countwise.core.params import ParameterError
 from countwise.export.serving_file import write_serving_file
 from countwise.export.sql import write_sql
 from countwise.kernels.threads import thread_count
-from countwise.loading import load_with_checksum
 from countwise.model import AnyModel, Model, check_factors
 from countwise.protocol import Batch, Spec
 
 _Model = TypeVar("_Model", bound=AnyModel)
 _STARTING = threading.RLock()
-_BY_NAME: dict[str, type["ModelHolder[Any]"]] = {}
 
 
 class ModelHolder(BaseEstimator, Generic[_Model]):
@@ -39,11 +37,6 @@ class ModelHolder(BaseEstimator, Generic[_Model]):
     _fitted: _Model
     _checksums: dict[str, str] = {}  # noqa: RUF012  (of the files it was loaded from or saved to)
     _is_streamed = False  # its columns were chosen from the first batch of `partial_fit`
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        if "_model_class" in vars(cls):
-            _BY_NAME[cls._model_class.name] = cls
 
     def save(self, path: PathLike) -> None:
         """Write the fitted estimator to a model file, which `countwise.load` opens.
@@ -476,7 +469,7 @@ def estimator_of(model: AnyModel, like: Estimator[Any] | None = None) -> Any:
     """The estimator of a model. It has the class and the other attributes of `like`, if given."""
     if like is not None:
         return like._with_model(model)
-    estimator = _BY_NAME[model.name](**_with_estimators(model.params.as_dict()))
+    estimator = getattr(estimators, model.name)(**_with_estimators(model.params.as_dict()))
     if model.is_fitted:
         estimator._adopt(model)
     return estimator if model.output is None else estimator.set_output(transform=model.output)
@@ -513,6 +506,8 @@ def load(path: PathLike) -> Any:
     >>> countwise.load("terms.cw")
     TfidfVectorizer(min_df=2)
     """
+    from countwise.loading import load_with_checksum  # it imports every model
+
     model, checksum = load_with_checksum(path)
     estimator = estimator_of(model)
     estimator._checksums = {os.path.realpath(path): checksum.hex()}

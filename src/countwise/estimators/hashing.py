@@ -17,7 +17,7 @@ from countwise.text.model import HashingModel
 _Function = Callable[[Any], Any]
 
 
-class HashingVectorizer(
+class HashingVectorizer(  # type: ignore[call-arg]
     Vectorizer[HashingModel], sklearn_text.HashingVectorizer, auto_wrap_output_keys=None
 ):
     r"""Turn documents into a sparse matrix with a fixed number of columns (the hashing trick).

@@ -144,7 +144,7 @@ class _Reweighting(Estimator[_Model]):
         return X if sp.issparse(X) else as_configured(X)
 
 
-class TfidfTransformer(
+class TfidfTransformer(  # type: ignore[call-arg]
     Convertible,
     _Reweighting[TfidfWeightsModel],
     sklearn_text.TfidfTransformer,
@@ -239,7 +239,7 @@ class TfidfTransformer(
             self.idf_ = idf.copy()
 
 
-class BM25Transformer(
+class BM25Transformer(  # type: ignore[call-arg]
     OneToOneFeatureMixin, TransformerMixin, _Reweighting[BM25Model], auto_wrap_output_keys=None
 ):
     """Turn a matrix of term counts into BM25 weights, in Lucene's variant.

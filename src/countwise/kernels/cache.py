@@ -52,3 +52,6 @@ def _sources(folder: Any) -> Iterator[bytes]:
             yield entry.read_bytes()
         elif entry.is_dir() and entry.name != "__pycache__":
             yield from _sources(entry)
+
+
+_digest_of_sources()  # at once: a later upgrade must not lend its name to this process's kernels

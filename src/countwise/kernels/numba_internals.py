@@ -11,9 +11,9 @@ Each hook stays because a measurement pays for it:
 - Reading Python's strings in place. Through `pyarrow.array`, counting words is 15% slower.
 """
 
-import gc
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from inspect import Parameter, signature
 from operator import attrgetter
@@ -23,6 +23,8 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+
+from countwise.core.start_up import no_garbage_collection
 
 
 def _private(module: str, name: str, *members: str) -> Any:
@@ -70,9 +72,25 @@ _I64 = ir.IntType(64)
 def compiled(function: Callable[..., Any], nogil: bool, cache: Callable[[Any], Any]) -> Any:
     """`numba.njit`, with our code generator and a disk cache of the class `cache`."""
     dispatcher = numba.njit(function, nogil=nogil, pipeline_class=_KernelCompiler, **_OPTIONS)
-    with suppress(RuntimeError):  # Numba found no writable folder for its cache
-        vars(dispatcher).update(_cache=cache(function))  # where `cache=True` puts Numba's own
+    vars(dispatcher).update(_cache=_CacheOnFirstUse(dispatcher, cache))  # as `cache=True` does
     return dispatcher
+
+
+class _CacheOnFirstUse:
+    """Finding a cache's folder touches the disk, and a program runs few of the kernels."""
+
+    def __init__(self, dispatcher: Any, make: Callable[[Any], Any]) -> None:
+        self._function, self._make = dispatcher.py_func, make
+        self._no_cache = vars(dispatcher)["_cache"]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._opened, name)
+
+    @cached_property
+    def _opened(self) -> Any:
+        with suppress(RuntimeError):  # Numba found no writable folder
+            return self._make(self._function)
+        return self._no_cache
 
 
 class _KernelLibrary(_CodeLibrary):
@@ -94,7 +112,7 @@ class _KernelCompiler(_Compiler):
     def compile_extra(self, func: Any) -> Any:
         self.state.library = _KernelLibrary(self.state.targetctx.codegen(), func.__qualname__)
         self.state.library.enable_object_caching()
-        with _no_collections():
+        with no_garbage_collection():
             return super().compile_extra(func)
 
 
@@ -122,18 +140,6 @@ def inlined(function: Callable[..., Any]) -> Any:
     vars(typed).update(__signature__=signature(function).replace(parameters=parameters))
     typed.__name__, typed.__doc__ = function.__name__, function.__doc__
     return intrinsic(typed)
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """The compiler makes so many objects that looking for garbage takes a tenth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class NamedCache(_FunctionCache):

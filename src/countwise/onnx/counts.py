@@ -16,8 +16,8 @@ from countwise.columns.codes import members_of
 from countwise.core.arrays import Array
 from countwise.definitions.keys import MISSING, from_utf8, key_of
 from countwise.definitions.spellings import MISSING_WORDS, NUMBER
-from countwise.estimators import CountFeaturizer
 from countwise.estimators.base import model_of
+from countwise.estimators.counts import CountFeaturizer
 from countwise.kernels.key_table import KeyTable
 from countwise.protocol.exported import Categories, KeyedFeatures, counts_alone
 

@@ -16,7 +16,8 @@ from sklearn.feature_extraction import text as sklearn_text
 
 from countwise.core.messages import listing
 from countwise.definitions.tokenizer import UNSPACED, WORD_PATTERNS, has_unspaced_script
-from countwise.estimators import CountVectorizer, TfidfTransformer, TfidfVectorizer
+from countwise.estimators.transformers import TfidfTransformer
+from countwise.estimators.vectorizers import CountVectorizer, TfidfVectorizer
 
 _WEIGHT_OPTIONS = {"nan": [True, False]}
 _TERM_OPTIONS = dict.fromkeys(("tokenexp", "separators", "locale")) | {

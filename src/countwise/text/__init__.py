@@ -8,13 +8,9 @@ from countwise.definitions.tokenizer import strip_accents_ascii, strip_accents_u
 if TYPE_CHECKING:
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-    from countwise.estimators import (
-        BM25Transformer,
-        CountVectorizer,
-        HashingVectorizer,
-        TfidfTransformer,
-        TfidfVectorizer,
-    )
+    from countwise.estimators.hashing import HashingVectorizer
+    from countwise.estimators.transformers import BM25Transformer, TfidfTransformer
+    from countwise.estimators.vectorizers import CountVectorizer, TfidfVectorizer
 
 __all__ = [
     "ENGLISH_STOP_WORDS",

@@ -1,6 +1,21 @@
-"""Keeping the start of a command short."""
+"""Keeping the start of a program short."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def no_garbage_collection() -> Iterator[None]:
+    """Importing and compiling make so many objects that the search for garbage adds a tenth."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _NoPandas:
