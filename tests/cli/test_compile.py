@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 UNREACHED = """
-import pkgutil, sys
+import pkgutil, re, sys
 from importlib import import_module
 from numba.core.dispatcher import Dispatcher
 import countwise
@@ -13,8 +13,9 @@ from countwise.cli import app
 app(["compile"], standalone_mode=False)
 for module in pkgutil.walk_packages(countwise.__path__, "countwise."):
     path = module.module_finder.find_spec(module.name).origin
-    if "\\n@kernel" in open(path, encoding="utf-8").read():
+    if re.search("\\n@(kernel|bindable)", open(path, encoding="utf-8").read()):
         for name, value in vars(import_module(module.name)).items():
+            value = getattr(value, "compiled", value)  # of a bindable kernel
             if isinstance(value, Dispatcher) and not value.signatures:
                 print(value.py_func.__module__, name)
 """

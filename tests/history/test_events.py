@@ -3,6 +3,7 @@
 import copy
 import sys
 import uuid
+import warnings
 import weakref
 from itertools import count
 from pathlib import Path
@@ -139,7 +140,7 @@ def test_a_late_fraud_is_good_until_its_report():
 
 
 def test_a_retried_event_does_not_undo_its_chargeback():
-    history = featurizer(label_time="known").fit([EVENT], [0])
+    history = featurizer(label_time="known").fit([EVENT | {"known": None}], [0])
     history.add_label_one({"tx": 7, "known": 16}, 1).partial_fit_one(EVENT, 0)
     assert counts_at(history, 14, 17) == [[1, 0], [0, 1]]
 
@@ -257,10 +258,11 @@ def test_a_merge_cannot_bring_back_what_the_other_did_not_keep():
 
 def test_a_replaced_history_is_freed_at_once():
     X = steady()
-    history = featurizer(id=None).fit(X).add_label_one(row_of(X, 9), 1)
+    history = featurizer().fit(X)
     history.transform_one(row_of(X, 9))
+    history.add_label_one(row_of(X, 9), 1)
     before = weakref.ref(history._model.table.history)
-    history.forget_keys("card", 3)
+    history.forget(X[:1])
     assert before() is None
 
 
@@ -372,8 +374,63 @@ def test_slips_in_the_settings_show_in_the_fit():
         featurizer(default_label="ok", classes=None).fit(X, X.y)
     with pytest.raises(ValueError, match="times in 'at' are numbers"):
         featurizer(windows=["7d"]).fit(X, X.y)
-    with pytest.warns(UserWarning, match="no column 'reportd'"):
-        featurizer(label_time="reportd").fit(X, X.y)
+
+
+def test_labels_cannot_come_without_the_column_of_their_times():
+    X = steady(100).assign(reported=lambda X: X["at"] + 9)
+    misspelt = featurizer(label_time="reportd")
+    unlabelled, empty = clone(misspelt).fit(X), clone(misspelt).fit(X[:0])
+    right = featurizer(label="y", label_time="reported").fit(X[:50])
+    for call in (
+        lambda: misspelt.fit(X, X.y),
+        lambda: misspelt.fit_transform(X, X.y),
+        lambda: misspelt.partial_fit_one(row_of(X, 0), 1),
+        lambda: empty.partial_fit(X, X.y),
+        lambda: unlabelled.partial_fit_one(row_of(X, 0) | {"tx": -1}, 1),
+        lambda: unlabelled.add_labels(X, X.y),
+        lambda: unlabelled.add_label_one(row_of(X, 0), 1),
+        lambda: right.transform(X[50:].drop(columns="reported")),
+    ):
+        with pytest.raises(ValueError, match=r"no column 'reporte?d'"):
+            call()
+    before = right.as_of(X)  # its name has been seen, so a correction may leave it out
+    assert not np.array_equal(right.add_labels({"tx": [1, 2]}, [1, 1]).as_of(X), before, True)
+
+
+@pytest.mark.parametrize("keep", [None, 7])
+@pytest.mark.parametrize("id", ["tx", None])
+@pytest.mark.parametrize("times", [[10**6], [-(10**6)], [10**6, -(10**6), 10**9]])
+def test_a_stray_time_among_unlabelled_rows_fails_no_other(id, keep, times):
+    past, new = steady(), steady(30, 2000).drop(columns="y")
+    strays = steady(len(times), 5000).drop(columns="y").assign(card=99, shop=99, at=times)
+    history = featurizer(id=id, keep=keep).fit(past, past.y)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        found = history.transform(pd.concat([new, strays]))
+    assert_array_equal(found[:30], history.transform(new))
+    assert_array_equal(found[30:, 0], 0)
+    assert len(caught) == (id is not None or max(times) > 0)
+    whole = featurizer(id=id).fit(past, past.y)
+    assert_array_equal(history.as_of(strays.assign(card=1)), whole.as_of(strays.assign(card=1)))
+    assert_array_equal(history.transform_one(row_of(strays, 0)), whole.as_of(strays)[0])
+
+
+def test_the_empty_text_is_a_key_just_where_it_is_a_category():
+    X, y = {"card": ["", "", None, None], "shop": [1] * 4, "at": range(4)}, [0, 1, 1, 1]
+    for strip in (False, True):
+        counter = countwise.CountFeaturizer(["card"], strip=strip).fit(X, y)
+        is_missing = np.array_equal(*counter.transform(X)[1:3])
+        totals = featurizer(id=None, strip=strip, features=["total"]).fit_transform(X)[:2, 0]
+        assert is_missing == strip
+        assert_array_equal(totals, [np.nan, np.nan] if is_missing else [0, 1])
+
+
+def test_a_refused_call_leaves_no_key_behind():
+    history = featurizer(features=["total"]).fit([EVENT | {"card": "x"}])
+    with pytest.raises(ValueError, match="id of another event"):
+        history.partial_fit([EVENT | {"tx": 99, "card": "00501"}, EVENT])
+    history.partial_fit_one(EVENT | {"tx": 99, "card": 501})
+    assert history.transform_one(EVENT | {"card": "501", "at": EVENT["at"] + 1})[0] == 1
 
 
 def test_the_refusal_of_unlabelled_rows_shows_a_stray_time():

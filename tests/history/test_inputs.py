@@ -121,14 +121,17 @@ GOOD = {"card": "a", "at": DAYS[1], "known": DAYS[2], "amount": 1.5}
         ({"amount": np.inf}, "The value 'amount'( in row 1)? is inf"),
         ({"amount": "1,5"}, "must be a number"),
         ({"card": ["a"]}, "A category must be"),
+        ({"card": {"a": 1}}, "A category must be"),
+        ({"amount": {"a": 1}}, "must be a number"),
+        ({"known": {"a": 1}}, "neither a date nor a number"),
     ],
 )
 def test_a_bad_event_is_named_and_changes_nothing(cells, message, tmp_path):
     history = totals(values="amount", label_time="known").fit([GOOD, GOOD], [0, 1])
     history.save(tmp_path / "before")
-    with pytest.raises((ValueError, TypeError), match=message):
+    with pytest.raises(ValueError, match=message):
         history.partial_fit([GOOD | {"card": "new"}, GOOD | cells], [0, 1])
-    with pytest.raises((ValueError, TypeError), match=message):
+    with pytest.raises(ValueError, match=message):
         history.partial_fit_one(GOOD | {"card": "new"} | cells, 1)
     history.save(tmp_path / "after")
     assert (tmp_path / "after").read_bytes() == (tmp_path / "before").read_bytes()

@@ -165,3 +165,17 @@ def test_fill_value_stands_in_for_nan():
     plain = featurizer().fit_transform(X, y)
     assert np.isnan(plain).any()
     assert_array_equal(featurizer(fill_value=-1).fit_transform(X, y), np.nan_to_num(plain, nan=-1))
+
+
+def test_float32_features_are_the_rounded_ones():
+    X, y = random_events(0, n=600)
+    params = {"time": "at", "windows": [5], "values": "amount", "label_delay": 1}
+    expected = HistoryFeaturizer("card", **params).fit_transform(X, y).astype(np.float32)
+    history = HistoryFeaturizer("card", dtype=np.float32, **params)
+    row = {name: column[7] for name, column in X.items()}
+    for found, wanted in [
+        (history.fit_transform(X, y), expected),
+        (history.as_of(X), expected),
+        (history.transform_one(row), expected[7]),
+    ]:
+        assert_array_equal(found, wanted, strict=True)

@@ -57,7 +57,8 @@ class Clock(Enum):
         return f"{text} UTC" if self is Clock.ZONED else text
 
 
-_LOCAL, _ZONED = Clock.LOCAL, Clock.ZONED  # an enum is slow to look into, and single rows feel it
+# An enum is slow to look into, and single rows feel it.
+_LOCAL, _ZONED, _NUMBER = Clock.LOCAL, Clock.ZONED, Clock.NUMBER
 
 
 def read_times(
@@ -77,6 +78,10 @@ def read_times(
 
 def tick_of(value: Any, name: str, clock: Clock, row: int | None = None) -> Tick:
     """The tick of one value, which must be on this clock."""
+    if type(value) is datetime and clock is (_LOCAL if value.tzinfo is None else _ZONED):
+        tick: Tick = (value - (_EPOCH if clock is _LOCAL else _UTC_EPOCH)) // _MICROSECOND * 1000
+        if -LIMIT < tick < LIMIT:
+            return tick
     try:
         tick, found = _read(value)
         if found is clock:
@@ -168,6 +173,8 @@ def _stamps(array: pa.ChunkedArray) -> pa.ChunkedArray | None:
 
 def _read(value: Any) -> tuple[Tick, Clock]:
     """A value's tick and clock. The text of an error goes on from "The time ..."."""
+    if type(value) in (int, float) and -_EXACT_IN_A_FLOAT <= value <= _EXACT_IN_A_FLOAT:
+        return float(value), _NUMBER
     textual = isinstance(value, str)
     if not value.strip() if textual else is_missing(value):
         raise ValueError("is missing. Drop the rows without a time, or fill it in")

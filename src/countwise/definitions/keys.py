@@ -40,6 +40,10 @@ _is_respelled = re.compile(RESPELLED).fullmatch
 _MAY_BE_NAN = float, np.floating, np.datetime64, np.timedelta64
 
 
+class CategoryError(ValueError, TypeError):
+    """A cell that cannot be a key. It is bad data, and scikit-learn expects a TypeError for it."""
+
+
 def key_of(value: Any) -> bytes:
     """The key of one value. `columns/codes.py` gives the same keys for whole columns, faster.
 
@@ -150,7 +154,7 @@ def _text_of(value: Any) -> str:
         return from_utf8(key_of(value.value))
     if isinstance(value, complex | np.complexfloating):
         raise ValueError("Complex data not supported: a category is text, a real number or a date.")
-    raise TypeError(
+    raise CategoryError(
         f"A category must be a string, a number, a boolean or a date; got the "
         f"{type(value).__name__} {value!r:.60}. Convert the column to strings."
     )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from typing_extensions import Self
@@ -67,6 +68,8 @@ class HistoryFeaturizer(TransformerMixin, CheckMixin, ForgetKeysMixin, Estimator
         How many labels the prior is worth. The prior comes from all labels known before the row.
     fill_value : float, default=None
         What to give in place of NaN.
+    dtype : {np.float64, np.float32}, default=np.float64
+        The type of the output. Features are worked out in float64, and then rounded.
     keep : length, default=None
         Bounds the state: events that lie this long behind the bulk of the others are compacted
         into what the features need. It must cover the longest window.
@@ -115,6 +118,7 @@ class HistoryFeaturizer(TransformerMixin, CheckMixin, ForgetKeysMixin, Estimator
         target_type: str = "auto",
         prior_coefficient: float = 1.0,
         fill_value: float | None = None,
+        dtype: DTypeLike = np.float64,
         keep: Any = None,
         strip: bool = False,
         n_jobs: int | None = -1,
@@ -401,8 +405,8 @@ class HistoryFeaturizer(TransformerMixin, CheckMixin, ForgetKeysMixin, Estimator
         Parameters
         ----------
         **params
-            New values for `windows`, `features`, `lookups`, `prior_coefficient`, `fill_value` or
-            `label`.
+            New values for `windows`, `features`, `lookups`, `prior_coefficient`, `fill_value`,
+            `dtype` or `label`.
 
         Returns
         -------

@@ -62,7 +62,7 @@ class Archive(NamedTuple):
         """The archive with these entries too, and all compacted."""
         buffer = SeriesBuffer(entries.values.shape[1], entries.times.dtype)
         for some in (self.entries, entries):
-            buffer.add(*some)
+            buffer.add(some)
         old = buffer.entries()
         starts = _starts(old.series)
         stays = np.zeros(old.size, bool)

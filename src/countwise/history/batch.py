@@ -7,7 +7,8 @@ need no index of all events.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from struct import Struct
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from countwise.history.events import Timeline, time_order
 from countwise.history.features import Evaluator, Layout, Source, prior_readers
 from countwise.history.group_index import Gatherer, GroupIndex
 from countwise.history.index import KEYED, Index, Indexes, Stream
-from countwise.history.series import series_of
+from countwise.history.series import compiled_series_of, series_of, tick_format
+from countwise.kernels.calls import Call, Calls, bindable
 from countwise.kernels.intrinsics import prefetch
-from countwise.kernels.jit import at, kernel
+from countwise.kernels.jit import at
 from countwise.kernels.threads import map_threads
 
 _ROWS_PER_TASK = 2**15
@@ -65,7 +67,7 @@ class _Batch:
         self, layout: Layout, indexes: Indexes, queries: Queries, added: Added, n_threads: int
     ) -> None:
         self._layout, self._indexes, self._queries = layout, indexes, queries
-        self.out = np.empty((len(queries.times), len(layout.names)))
+        self.out: Array = np.empty((len(queries.times), len(layout.names)), layout.recipe.dtype)
         self.n_threads = n_threads if len(self.out) > _ROWS_PER_TASK else 1
         # Each query may be about the added event of its own row, as in training.
         self._are_added = Stream.EVENTS in added and added[Stream.EVENTS].times is queries.times
@@ -104,15 +106,15 @@ class _Batch:
         n_blocks = -(-len(rows) * layout.n_numbers // _NUMBERS_PER_BLOCK)
         size = max(-(-len(rows) // n_blocks), min(len(rows), 16))
         evaluator = Evaluator(layout, indexes, size)
-        wanted = np.array([feature.row for feature in source.features])
+        places = np.empty(size, np.int32)
+        deliver = _deliverer(source, evaluator, 0, places, first_column, layout, self.out)
+        calls = Calls([*evaluator.calls, deliver])
         for start in range(0, len(rows), size):
             block = slice(min(start, len(rows) - size), start + size)  # the last may overlap
             evaluator.series[:], evaluator.times[:] = series[block], times[block]
             evaluator.own[:], evaluator.priors[:] = own[block].T, priors[block].T
-            evaluator.run()
-            _deliver(
-                evaluator.numbers, wanted, layout.recipe.fill, rows[block], first_column, self.out
-            )
+            places[:] = rows[block]
+            calls.run()
 
     def _with_added(self, task: _Task, series: Array, gathered: Gatherer) -> Indexes:
         indexes, is_any_repeated = dict(self._indexes), (series[1:] == series[:-1]).any()
@@ -159,25 +161,110 @@ class _Batch:
         def answer(start: int) -> None:
             rows = self._order[start : start + size]
             block = np.empty((layout.n_priors, len(rows)))
-            for call in prior_readers(layout, layers, times.take(rows), block):
-                call()
+            Calls(prior_readers(layout, layers, times.take(rows), block)).run()
             priors[rows] = block.T
 
         map_threads(answer, range(0, len(times), size), self.n_threads)
         return priors
 
 
-@kernel
-def _deliver(
-    numbers: Array, wanted: Array, fill: float, rows: Array, first: int, out: Array
+class SmallBatch:
+    """The work space for a few rows, with the queries of all sources in one compiled call."""
+
+    def __init__(self, layout: Layout, indexes: Indexes, size: int) -> None:
+        self.indexes, self.version = indexes, indexes[Stream.EVENTS].buffer.version
+        self.number, n_sources, n_own = self.version.number, len(layout.sources), layout.first_prior
+        evaluator = Evaluator(layout, indexes, n_sources * size)
+        self._memory = bytearray(8 * size * (1 + n_sources + n_own))
+        cells = np.frombuffer(self._memory).reshape(-1, size)
+        self._times, self._own = cells[0].view(evaluator.times.dtype), cells[1 + n_sources :]
+        self._codes = cells[1 : 1 + n_sources].view(np.int64)
+        self._pack = Struct(f"{tick_format(self._times)}{n_sources}q{n_own}d").pack_into
+        self._out: Array = np.empty((size, len(layout.names)), layout.recipe.dtype)
+
+        key_sets = np.array([source.key_set for source in layout.sources])
+        given = self._times, self._codes, self._own
+        calls = [_ask(key_sets, *given, evaluator.series, evaluator.times, evaluator.own)]
+        calls += prior_readers(layout, [indexes], self._times, evaluator.priors) + evaluator.calls
+        rows, first = np.arange(size, dtype=np.int32), 0
+        for i, source in enumerate(layout.sources):
+            calls.append(_deliverer(source, evaluator, i * size, rows, first, layout, self._out))
+            first += len(source.features)
+        self._calls, self._first_row = Calls(calls, brief=True), self._out[0]
+
+    def of_one(self, cells: list[Any]) -> Array:
+        """The features of one row, from its time, its code for each source and its own values."""
+        self._pack(self._memory, 0, *cells)
+        self._calls.run()
+        return self._first_row.copy()
+
+    def of(self, times: Array, codes: Sequence[Array], own: Array) -> Array:
+        """The features of rows, which may be fewer than fit."""
+        n = len(times)
+        self._times[:n], self._codes[:, :n], self._own[:, :n] = times, codes, own.T
+        self._times[n:], self._codes[:, n:] = times[-1], -1
+        self._calls.run()
+        return self._out[:n].copy()
+
+
+@bindable
+def _ask(
+    key_sets: Array,
+    times: Array,
+    codes: Array,
+    own: Array,
+    series: Array,
+    moments: Array,
+    owns: Array,
 ) -> None:
-    """Turn the wanted rows of numbers into columns of `out`, with `fill` in place of NaN."""
+    """Make a query of each source and row."""
+    for source in range(len(codes)):
+        for row in range(len(times)):
+            q = source * len(times) + row
+            series[q] = compiled_series_of(key_sets[source], codes[source, row])
+            moments[q] = times[row]
+            for column in range(len(own)):
+                owns[column, q] = own[column, row]
+
+
+def _deliverer(
+    source: Source,
+    evaluator: Evaluator,
+    start: int,
+    rows: Array,
+    first_column: int,
+    layout: Layout,
+    out: Array,
+) -> Call:
+    """The call that writes a source's features, for the queries from `start` on."""
+    wanted = np.array([feature.row for feature in source.features], np.int64)
+    series = evaluator.series[: 0 if source.is_category else None]
+    fill = layout.recipe.fill
+    return _deliver(evaluator.numbers, series, start, wanted, fill, rows, first_column, out)
+
+
+@bindable
+def _deliver(
+    numbers: Array,
+    series: Array,
+    start: int,
+    wanted: Array,
+    fill: float,
+    rows: Array,
+    first: int,
+    out: Array,
+) -> None:
+    """Turn the wanted rows of numbers into columns of `out`.
+
+    `fill` takes the place of NaN, and of all features of a negative series.
+    """
     for q in range(len(rows)):
         if q + _LOOK_AHEAD < len(rows):
-            start = rows[at(q + _LOOK_AHEAD)] * out.shape[1] + first
+            ahead = rows[at(q + _LOOK_AHEAD)] * out.shape[1] + first
             for column in range(0, len(wanted) + 7, 8):
-                prefetch(out, start + column)
+                prefetch(out, ahead + column)
         features = out[at(rows[q]), first:]
+        has_key = not len(series) or series[at(start + q)] >= 0
         for column in range(len(wanted)):
-            value = numbers[at(wanted[column]), q]
-            features[column] = value if value == value else fill
+            value = numbers[at(wanted[column]), at(start + q)]
+            features[column] = value if value == value and has_key else fill

@@ -47,9 +47,7 @@ def compacted_until(history: History, recipe: Recipe, until: Tick) -> History:
     if not is_old.any():
         return history
     rest = _with_archived(history, recipe, is_old, until)
-    in_use = rest.keys_in_use()
-    has_few_unused = 8 * sum(map(len, in_use)) > 7 * sum(map(len, rest.keys))
-    return rest if has_few_unused else rest.with_keys(in_use)
+    return rest.with_keys(rest.keys_in_use())
 
 
 def _with_archived(history: History, recipe: Recipe, is_old: Array, until: Tick) -> History:

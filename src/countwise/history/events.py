@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from countwise.columns.times import Tick
-from countwise.core.arrays import Array, with_room
+from countwise.core.arrays import Array
 from countwise.definitions.classes import positions
 from countwise.history.aggregates.superseded import LABEL, OTHER_TIME
 from countwise.history.group_index import Gatherer, GroupIndex
+from countwise.history.growth import resized
 from countwise.history.index import KEYED, SUPERSEDED_OF, Stream
 from countwise.history.labels import Classes, Labels
 from countwise.history.schema import Schema
@@ -65,8 +66,8 @@ class Events(NamedTuple):
     def with_room(self, size: int) -> "Events":
         if size <= self.size:
             return self
-        times = with_room(self.times, size)  # which settles how much is spare
-        return Events(times, *(with_room(column, len(times))[: len(times)] for column in self[1:]))
+        size = max(size, self.size + self.size // 4, 64)
+        return Events(*(resized(column, size) for column in self))
 
     def recoded(self, codes_of: Sequence[Array]) -> "Events":
         """The events with `codes_of[column][code]` in place of each key's code."""

@@ -8,9 +8,8 @@ and their total N, the prior p and the coefficient c:
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -28,7 +27,8 @@ from countwise.history.aggregates.base import Statistic
 from countwise.history.aggregates.superseded import combiner
 from countwise.history.index import SUPERSEDED_OF, Index, Indexes, Stream
 from countwise.history.schema import Recipe, Schema, requests_of
-from countwise.kernels.jit import kernel, step
+from countwise.kernels.calls import Call, bindable
+from countwise.kernels.jit import step
 
 _WORDS = {feature: word for kind in AGGREGATES for feature, word in kind.features.items()}
 # What the parameter `features` may ask for. Distinct counts have a parameter of their own.
@@ -238,55 +238,50 @@ def spans_of(schema: Schema, recipe: Recipe) -> list[Span]:
 
 
 class Evaluator:
-    """The work space for some queries. Fill `series`, `times`, `own` and `priors`, then `run`."""
+    """The work space for some queries. Fill `series`, `times`, `own` and `priors` for `calls`."""
 
     def __init__(self, layout: Layout, indexes: Indexes, size: int) -> None:
         events = indexes[Stream.EVENTS]
-        self.series = np.empty(size, np.int64)
+        self.series, self.numbers = np.empty(size, np.int64), np.empty((layout.n_numbers, size))
         self.times = np.empty(size, events.buffer.times.dtype)
-        self.numbers = numbers = np.empty((layout.n_numbers, size))
-        self.own = numbers[: layout.first_prior]
-        self.priors = numbers[layout.first_prior : layout.first_event]
-        of_events = numbers[layout.first_event : layout.first_label]
+        self.own = self.numbers[: layout.first_prior]
+        self.priors = self.numbers[layout.first_prior : layout.first_event]
+        of_events = self.numbers[layout.first_event : layout.first_label]
         self.calls = events.readers(self.series, self.times, of_events)
         if layout.reads_labels:
-            of_labels = numbers[layout.first_label : layout.first_formula]
+            of_labels = self.numbers[layout.first_label : layout.first_formula]
             of_labels = of_labels.reshape(-1, layout.n_slots * size)
             self.calls += _label_readers(indexes, Stream.LABELS, self.series, self.times, of_labels)
-        if len(layout.program):
-            shape = layout.n_slots, layout.first_prior, layout.first_formula
-            self.calls.append(partial(_apply, layout.program, *shape, layout.coefficients, numbers))
+        self.calls += formulas(layout, self.numbers)
 
-    def run(self) -> None:
-        for call in self.calls:
-            call()
+
+def formulas(layout: Layout, numbers: Array) -> list[Call]:
+    """The calls that work out the rows of formulas from the other rows."""
+    shape = layout.n_slots, layout.first_prior, layout.first_formula
+    return [_apply(layout.program, *shape, layout.coefficients, numbers)]
 
 
 def prior_readers(
     layout: Layout, layers: Sequence[Indexes], times: Array, out: Array
-) -> list[Callable[[], Any]]:
+) -> list[Call]:
     """The calls that write the priors at these times, from the labels in all layers together.
 
-    A single time fills every column of `out`.
+    If `out` is several times as wide as there are times, they are repeated.
     """
     if not layout.n_priors:
         return []
-    shape = len(layers[0][Stream.PRIOR].rows), layout.n_slots * len(times)
-    series, (totals, *more), calls = (
-        np.zeros(len(times), np.int64),
-        np.empty((len(layers), *shape)),
-        [],
-    )
-    for indexes, own in zip(layers, [totals, *more], strict=True):
+    rows, series = layers[0][Stream.PRIOR].rows, np.zeros(len(times), np.int64)
+    totals, calls = np.empty((len(layers), len(rows), layout.n_slots * len(times))), []
+    for indexes, own in zip(layers, totals, strict=True):
         calls += _label_readers(indexes, Stream.PRIOR, series, times, own)
-    calls += [partial(np.add, totals, own, totals) for own in more]
-    by_class = totals.reshape(-1, len(times))[: 2 if layout.classes is None else None]
-    return [*calls, partial(write_priors, by_class, layout.classes is None, out)]
+    calls += [combiner(rows, rows, totals[0], own) for own in totals[1:]]
+    by_class = totals[0].reshape(-1, len(times))[: 2 if layout.classes is None else None]
+    return [*calls, prior_writer(by_class, layout.classes is None, out)]
 
 
 def _label_readers(
-    indexes: Mapping[Stream, Index], stream: Stream, series: Array, times: Array, out: Array
-) -> list[Callable[[], Any]]:
+    indexes: Indexes, stream: Stream, series: Array, times: Array, out: Array
+) -> list[Call]:
     final, superseded = indexes[stream], indexes.get(SUPERSEDED_OF[stream])
     calls = final.readers(series, times, out)
     if superseded is not None and not superseded.is_empty:
@@ -296,22 +291,22 @@ def _label_readers(
     return calls
 
 
-@kernel
-def write_priors(totals: Array, is_numeric: bool, out: Array) -> None:
+@bindable
+def prior_writer(totals: Array, is_numeric: bool, out: Array) -> None:
     """Each class's share from a row of counts for each, or the mean from a count and a sum."""
-    for q in range(out.shape[1]):
-        column = min(q, totals.shape[1] - 1)
-        if is_numeric:
-            out[0, q] = totals[1, column] / totals[0, column] if totals[0, column] else np.nan
-            continue
-        total = 0.0
-        for slot in range(len(totals)):
-            total += max(totals[slot, column], UNSEEN_CLASS)
-        for slot in range(len(out)):
-            out[slot, q] = max(totals[slot, column], UNSEEN_CLASS) / total
+    for first in range(0, out.shape[1], totals.shape[1]):
+        for q in range(totals.shape[1]):
+            if is_numeric:
+                out[0, first + q] = totals[1, q] / totals[0, q] if totals[0, q] else np.nan
+                continue
+            total = 0.0
+            for slot in range(len(totals)):
+                total += max(totals[slot, q], UNSEEN_CLASS)
+            for slot in range(len(out)):
+                out[slot, first + q] = max(totals[slot, q], UNSEEN_CLASS) / total
 
 
-@kernel
+@bindable
 def _apply(
     program: Array, n_slots: int, first_prior: int, first: int, coefficients: Array, numbers: Array
 ) -> None:

@@ -9,14 +9,18 @@ import secrets
 
 import numpy as np
 
-from countwise.core.arrays import Array, with_room
+from countwise.core.arrays import Array
+from countwise.history.growth import extended
 from countwise.kernels.hashing import mix
 from countwise.kernels.intrinsics import bit_length, prefetch
-from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.jit import at, kernel, kernel_with_gil, step
 from countwise.kernels.key_table import checked_size
 
 _SEED = secrets.randbits(63)  # so that nobody can prepare pairs that collide
 _LOOK_AHEAD = 16
+_SIZE, _SECRET, _LIMIT = range(3)  # the header: the pairs that it has, and those it has room for
+# Before the slots are full, larger ones are filled a few pairs at a time (incremental rehashing).
+_USUAL_LOAD, _HIGHEST_LOAD, _ADDED_PER_TURN, _MOVED_PER_TURN = 0.75, 0.8, 8, 256
 
 
 class HashIndex:
@@ -24,11 +28,13 @@ class HashIndex:
 
     def __init__(self, expected: int = 0) -> None:
         room = max(expected, 64)
-        # The header holds the number of pairs and the seed. Kernels take these three arrays.
-        self.arrays = _slots(room * 3 // 2), np.zeros((room, 2), np.int64), np.array([0, _SEED])
+        slots, header = np.empty(room * 3 // 2, np.uint32), np.array([0, _SEED, room])
+        slots.fill(0)  # see KeyTable for why this is not np.zeros
+        self.arrays = slots, np.zeros((room, 2), np.int64), header  # as kernels take it
+        self._next: tuple[Array, Array] | None = None  # the larger slots, and their header
 
     def __len__(self) -> int:
-        return int(self.arrays[2].item(0))
+        return self.arrays[2].item(_SIZE)
 
     @property
     def pairs(self) -> Array:
@@ -40,11 +46,18 @@ class HashIndex:
         index = cls(len(pairs))
         return index, index.add(pairs)
 
+    @classmethod
+    def of_distinct(cls, pairs: Array) -> "HashIndex":
+        """One that only lists these pairs. It finds none, and is not to be added to."""
+        index = cls()
+        index.arrays = index.arrays[0], pairs, np.array([len(pairs), _SEED, len(pairs)])
+        return index
+
     def add(self, pairs: Array) -> Array:
         """The number of each pair. New pairs get the next free numbers."""
         numbers, done = np.empty(len(pairs), np.int32), 0
         while (done := _look_up(*self.arrays, True, pairs, numbers, done)) < len(pairs):
-            self.grow()
+            self.grow(len(pairs) - done)
         return numbers
 
     def find(self, pairs: Array) -> Array:
@@ -54,25 +67,33 @@ class HashIndex:
         return numbers
 
     def find_one(self, first: int, second: int) -> int:
-        return _look_up_one(*self.arrays, False, first, second)
+        return _find_one(*self.arrays, first, second)
 
-    def add_one(self, first: int, second: int) -> None:
-        while _look_up_one(*self.arrays, True, first, second) < 0:
-            self.grow()
+    def grow(self, n_waiting: int = 1) -> None:
+        """Make room for at least one more pair. If few are waiting, that takes little time."""
+        (slots, pairs, header), size = self.arrays, len(self)
+        wanted = checked_size(size + min(max(n_waiting, _ADDED_PER_TURN), max(size, 1)))
+        if wanted > _USUAL_LOAD * len(slots):
+            slots = self._rehash(wanted)
+        if slots is not self.arrays[0] or wanted > len(pairs):
+            self.arrays = slots, pairs, _ = slots, extended(pairs, wanted), header
+        header[_LIMIT] = max(wanted, min(len(pairs), int(_USUAL_LOAD * len(slots))))
 
-    def grow(self) -> None:
-        """Make room for at least one more pair."""
-        (slots, pairs, header), size = self.arrays, checked_size(len(self) + 1)
-        if 5 * size > 4 * len(slots):
-            slots, numbers = _slots(size * (4 if size < 2**18 else 2)), np.empty(size - 1, np.int32)
-            _look_up(slots, pairs, np.array([0, header[1]]), True, self.pairs, numbers, 0)
-        self.arrays = slots, with_room(pairs, size), header
-
-
-def _slots(size: int) -> Array:
-    slots = np.empty(min(size, 2**32 - 1), np.uint32)
-    slots.fill(0)  # see KeyTable for why this is not np.zeros
-    return slots
+    def _rehash(self, wanted: int) -> Array:
+        """Move some pairs to the larger slots. Returns those once they have all, else the old."""
+        (slots, pairs, header), size = self.arrays, len(self)
+        if self._next is None or wanted > _USUAL_LOAD * len(self._next[0]):
+            n_slots = min(max(size * (4 if size < 2**18 else 2), 3 * wanted // 2), 2**32 - 1)
+            self._next = np.zeros(n_slots, np.uint32), np.array([0, header[_SECRET], n_slots])
+        larger, progress = self._next
+        start, is_urgent = progress[_SIZE], wanted > _HIGHEST_LOAD * len(slots)
+        moved = pairs[start : size if is_urgent else min(start + _MOVED_PER_TURN, size)]
+        self._next = None  # an interruption must not leave it behind as the slots in use
+        _look_up(larger, pairs, progress, True, moved, np.empty(len(moved), np.int32), 0)
+        if progress[_SIZE] == size:
+            return larger
+        self._next = larger, progress
+        return slots
 
 
 @step
@@ -85,7 +106,7 @@ def number_of(
     slots: Array, pairs: Array, header: Array, insert: bool, first: int, second: int
 ) -> int:
     """A pair's number, or -1 if it is absent and is not inserted or does not fit."""
-    hashed, mask = mix(first ^ header[1], second), (1 << bit_length(len(slots))) - 1
+    hashed, mask = mix(first ^ header[_SECRET], second), (1 << bit_length(len(slots))) - 1
     place, tag = _home(slots, hashed), hashed >> 32 & 0xFFFFFFFF & ~mask
     while True:
         slot = slots[at(place)]
@@ -95,11 +116,11 @@ def number_of(
         if slot & ~mask == tag and pairs[at(number), 0] == first and pairs[at(number), 1] == second:
             return number
         place = place + 1 if place + 1 < len(slots) else 0
-    size = header[0]
-    if not insert or size == len(pairs) or 5 * (size + 1) > 4 * len(slots):
+    size = header[_SIZE]
+    if not insert or size == header[_LIMIT]:
         return -1
     pairs[at(size), 0], pairs[at(size), 1] = first, second
-    header[0] = size + 1
+    header[_SIZE] = size + 1
     slots[at(place)] = tag | size + 1
     return size
 
@@ -111,15 +132,13 @@ def _look_up(
     """Fill `out[done:]` until a new pair does not fit. Returns how far it got."""
     for i in range(done, len(out)):
         ahead = at(min(i + _LOOK_AHEAD, len(out) - 1))
-        prefetch(slots, _home(slots, mix(wanted[ahead, 0] ^ header[1], wanted[ahead, 1])))
+        prefetch(slots, _home(slots, mix(wanted[ahead, 0] ^ header[_SECRET], wanted[ahead, 1])))
         out[at(i)] = number_of(slots, pairs, header, insert, wanted[at(i), 0], wanted[at(i), 1])
         if insert and out[at(i)] < 0:
             return i
     return len(out)
 
 
-@kernel
-def _look_up_one(
-    slots: Array, pairs: Array, header: Array, insert: bool, first: int, second: int
-) -> int:
-    return number_of(slots, pairs, header, insert, first, second)
+@kernel_with_gil
+def _find_one(slots: Array, pairs: Array, header: Array, first: int, second: int) -> int:
+    return number_of(slots, pairs, header, False, first, second)

@@ -1,17 +1,19 @@
 """A history: its events, what is left of the compacted ones, and the indexes derived from both."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
 from countwise.columns.spellings import CountedValues, values_in
 from countwise.columns.times import Clock, Tick
 from countwise.core.arrays import Array
+from countwise.core.locking import Step, assign
 from countwise.definitions.classes import positions
-from countwise.definitions.keys import MISSING
+from countwise.definitions.keys import MISSING, SEPARATOR
 from countwise.definitions.spellings import FROM_NUMBERS
 from countwise.history.archive import Archive
 from countwise.history.events import UNKNOWN_KEY, Corrections, Events, Timeline, timelines
@@ -20,9 +22,11 @@ from countwise.history.index import ARCHIVED, KEYED, Index, Indexes, Stream
 from countwise.history.labels import Classes, Labels
 from countwise.history.rows import Rows, taken
 from countwise.history.schema import Recipe, Schema, requests_of
-from countwise.history.series import series_of, split
+from countwise.history.series import Entries, Version, series_of, split
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
+
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class Compacted(NamedTuple):
@@ -46,12 +50,13 @@ class Update(NamedTuple):
     room: Events
     size: int
     new_ids: HashIndex | None
+    new_keys: Sequence[KeyTable | None]  # of each coded column
+    numbers: frozenset[str]
     rows: Array  # the events that get another label, in ascending order
     labels: Array
     label_times: Array
     corrections: Corrections
-    erased: tuple[Array, Array]  # the rows and columns of the codes that another history erased
-    numbers: frozenset[str]
+    erased: tuple[Array, Array] = _NO_ROWS, _NO_ROWS  # the rows and columns of codes to erase
 
 
 class _MissingStaysMissing(CountedValues):
@@ -73,12 +78,12 @@ class _MissingStaysMissing(CountedValues):
 
 @dataclass(eq=False)
 class History:
-    """Adding events and labels changes it in place. Every other change makes a new one."""
+    """Events, labels and erasures change it in place. Every other change makes a new one."""
 
     schema: Schema
     clock: Clock | None  # None until there is a time
     classes: Classes
-    keys: Sequence[KeyTable]  # of each coded column. A key without events is as good as unseen.
+    keys: Sequence[KeyTable]  # of each coded column
     room: Events  # the events are its first rows
     size: int
     ids: HashIndex | None  # the number of an id is the row of its event
@@ -90,6 +95,7 @@ class History:
     version: int = field(default=0, init=False)
     indexed: tuple[Recipe, Indexes] | None = field(default=None, init=False)
     derived: dict[str, Any] = field(default_factory=dict, init=False)  # it outlasts updates
+    views: WeakSet["View"] = field(default_factory=WeakSet, init=False)
 
     @classmethod
     def empty(cls, schema: Schema, clock: Clock | None, classes: Classes) -> "History":
@@ -122,6 +128,12 @@ class History:
     def n_labels(self) -> int:
         """The events that were given a label."""
         return self.compacted.n_labels + int(np.count_nonzero(self.events.is_labelled))
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether any event was given a label. Once that is so, it is not worked out again."""
+        self.derived["has labels"] = self.derived.get("has labels") or self.n_labels > 0
+        return self.derived["has labels"]
 
     @property
     def period(self) -> tuple[Tick, Tick] | None:
@@ -183,43 +195,124 @@ class History:
     def indexes(self, recipe: Recipe) -> Indexes:
         """They are built on first use, and then follow each update."""
         indexed = self.indexed
-        if indexed is None or not (indexed[0] is recipe or indexed[0] == recipe):
-            requests = requests_of(self.schema, recipe, self.classes, self.clock)
-            indexes = {s: Index(s, wanted, self.archives.get(s)) for s, wanted in requests.items()}
+        if indexed is None or not (indexed[0] is recipe or indexed[0].needs == recipe.needs):
+            requests, shared = requests_of(self.schema, recipe, self.classes, self.clock), Version()
+            indexes = {
+                s: Index(s, wanted, self.archives.get(s), shared) for s, wanted in requests.items()
+            }
             for stream, timeline in self.timelines(requests).items():
                 indexes[stream].add(timeline.all_entries(stream, len(self.schema.key_sets)))
             self.indexed = indexed = recipe, indexes
         return indexed[1]
 
+    def make_room(self) -> None:
+        """Move the events to where they can grow in place, which the next event would else do."""
+        self.room = self.room.with_room(self.size + 1)
+        if self.ids is not None:
+            self.ids.grow()
+
+    # Changes in place. Each is safe to call again after an interruption, which costs the indexes.
+
     def apply(self, update: Update) -> None:
-        """It is safe to call again after an interruption, which only costs the indexes."""
         if update.version != self.version:
             return
         indexed, self.indexed = self.indexed, None
-        indexes = {} if indexed is None or len(update.erased[0]) else indexed[1]
-        of_labels = [stream for stream in indexes if stream is not Stream.EVENTS]
-        before = self.timelines(of_labels, update.rows) if of_labels and len(update.rows) else {}
+        indexes: Indexes = {} if indexed is None else indexed[1]
+        of_labels: Indexes = {s: index for s, index in indexes.items() if s is not Stream.EVENTS}
+        changed = [(update.rows, of_labels)]
+        if len(erased := update.erased[0]):  # no query finds the entries of an erased key
+            has_values = indexes and np.isin(update.erased[1], self.schema.distinct_positions).any()
+            of_events = {Stream.EVENTS: indexes[Stream.EVENTS]} if has_values else {}
+            changed.append((np.unique(erased), of_events))
+        for rows, some in changed:
+            self.before_change(rows)
+            self._edit(some, rows, Index.remove)
         new_rows, self.room = np.arange(self.size, update.size), update.room
         self.room.labels[update.rows] = update.labels
         self.room.label_times[update.rows] = update.label_times
         self.room.codes[update.erased] = UNKNOWN_KEY
         self.corrections.update(update.corrections)
+        self._take_in(update)
+        vars(self).update(size=update.size, numbers=update.numbers, version=update.version + 1)
+        for rows, some in [*changed, (new_rows, indexes)]:
+            self._edit(some, rows, Index.add)
+        self.indexed = indexed
+
+    def before_change(self, rows: Array) -> None:
+        """Let each view keep what these events hold, before their labels or keys change."""
+        for view in self.views if len(rows) else ():
+            view.keep(rows, self.room)
+
+    def _take_in(self, update: Update) -> None:
+        """An empty table or index is replaced by that of the update, and not added to."""
         if self.ids and update.new_ids:
             self.ids.add(update.new_ids.pairs)
         elif update.new_ids:
             self.ids = update.new_ids
-        if update.numbers != self.numbers:
+        if update.numbers != self.numbers or not all(self.keys):
             vars(self).pop("values", None)
-        vars(self).update(size=update.size, numbers=update.numbers, version=update.version + 1)
-        if not indexes:
-            return
-        n_key_sets = len(self.schema.key_sets)
-        for stream, timeline in before.items():
-            indexes[stream].remove(timeline.all_entries(stream, n_key_sets))
-        for streams, rows in ((before, update.rows), (indexes, new_rows)):
-            for stream, timeline in self.timelines(streams, rows).items() if len(rows) else ():
-                indexes[stream].add(timeline.all_entries(stream, n_key_sets))
-        self.indexed = indexed
+        pairs = list(zip(self.keys, update.new_keys, strict=True))
+        for table, new in pairs:
+            if new and table and new is not table:
+                table.add(new.keys)
+        self.keys = [table or new or table for table, new in pairs]
+
+    def _edit(self, indexes: Indexes, rows: Array, edit: Callable[[Index, Entries], None]) -> None:
+        for stream, timeline in (
+            self.timelines(indexes, rows).items() if indexes and len(rows) else ()
+        ):
+            edit(indexes[stream], timeline.all_entries(stream, len(self.schema.key_sets)))
+
+    def stage_erasure(self, erased: Sequence[Array]) -> list[Step]:
+        """The steps that erase the keys with these codes, of each coded column."""
+        codes_of, places = [], []
+        for column, (table, some) in enumerate(zip(self.keys, erased, strict=True)):
+            codes_of.append(codes := np.arange(len(table), dtype=np.int32))
+            codes[some] = UNKNOWN_KEY
+            rows = _rows_with(self.events.codes[:, column], some, len(table))
+            places.append((rows, np.full(len(rows), column)))
+        rows, columns = map(np.concatenate, zip(*places, strict=True))
+        no_labels: tuple[Array, Array, Array, Corrections]
+        no_labels = _NO_ROWS, self.room.labels[:0], self.room.label_times[:0], {}
+        same = self.version, self.room, self.size, None, [None] * len(erased), self.numbers
+        keys, archives = self._without(erased), self.recoded_archives(codes_of)
+        steps: list[Step] = [
+            partial(self.apply, Update(*same, *no_labels, (rows, columns))),
+            assign(self, keys=keys, archives=archives),
+            partial(vars(self).pop, "values", None),
+        ]
+        # Only the values of held events were taken out, and all time also counts archived ones.
+        has_values = any(len(erased[column]) for column in self.schema.distinct_positions)
+        is_all = self.indexed is not None and None in self.indexed[0].windows
+        return steps + [assign(self, indexed=None)] * (
+            has_values and is_all and self.n_held > self.size
+        )
+
+    def stage_removal(self, rows: Array) -> tuple["History", Step]:
+        """The history without some events, and the step that hands the indexes over to it."""
+        rest = self.only(np.delete(np.arange(self.size), rows))
+        in_use = zip(rest.keys, rest.keys_in_use(), strict=True)
+        rest.keys = self._without(
+            [np.delete(np.arange(len(table)), some) for table, some in in_use]
+        )
+
+        def hand_over() -> None:
+            indexed, self.indexed = self.indexed, None
+            if indexed is not None:
+                self._edit(indexed[1], np.unique(rows), Index.remove)
+                rest.indexed = indexed
+
+        return rest, hand_over
+
+    def _without(self, erased: Sequence[Array]) -> list[KeyTable]:
+        """The tables with a tombstone in place of some keys. All others keep their codes."""
+        tables = list(self.keys)
+        for column, codes in enumerate(erased):
+            if len(codes):
+                n_members, keys = len(self.schema.coded[column]), tables[column].keys
+                stones = [SEPARATOR.join([MISSING + b"%d" % code] * n_members) for code in codes]
+                tables[column] = KeyTable.of(_replaced(keys, codes, Spans.from_bytes(stones)))
+        return tables
 
     # New histories
 
@@ -298,3 +391,55 @@ class History:
         for codes, position in zip(values.T, self.schema.distinct_positions, strict=True):
             marks[position][codes[~np.isnan(codes)].astype(np.intp)] = True
         return [np.flatnonzero(marked[:-2]) for marked in marks]
+
+
+class View:
+    """A history as it is now, to be read by another thread while it goes on changing.
+
+    Making one copies no event. Events are only appended, and the few that change in place are first
+    noted in an undo log.
+    """
+
+    def __init__(self, history: History) -> None:
+        keys = [KeyTable.of_distinct(*_packed(table.keys)) for table in history.keys]
+        self._history = replace(history, keys=keys, corrections=dict(history.corrections))
+        self._pairs = None if history.ids is None else history.ids.pairs
+        self._undo: list[tuple[Array, Events]] = []
+        self.size = history.size
+        history.views.add(self)
+
+    def keep(self, rows: Array, room: Events) -> None:
+        rows = rows[rows < self.size]
+        self._undo.append((rows, room.take(rows)))
+
+    @property
+    def changed_rows(self) -> Array:
+        return np.unique(np.concatenate([_NO_ROWS, *(rows for rows, _ in self._undo)]))
+
+    def history(self) -> History:
+        """A history that is only to be read, and whose ids cannot be looked up."""
+        events = self._history.events
+        copies = {n: getattr(events, n).copy() for n in ("codes", "labels", "label_times")}
+        for rows, before in self._undo[::-1]:  # it has every change that the copies may have
+            for name, column in copies.items():
+                column[rows] = getattr(before, name)
+        ids = None if self._pairs is None else HashIndex.of_distinct(self._pairs)
+        return replace(self._history, room=events._replace(**copies), ids=ids)
+
+
+def _packed(keys: Spans) -> tuple[Array, Array]:
+    return keys.data, np.append(0, keys.ends)
+
+
+def _replaced(keys: Spans, codes: Array, others: Spans) -> Spans:
+    starts, ends = keys.starts.copy(), keys.ends.copy()
+    starts[codes], ends[codes] = others.starts + len(keys.data), others.ends + len(keys.data)
+    return Spans.of(np.concatenate([keys.data, others.data]), starts, ends)
+
+
+def _rows_with(codes: Array, wanted: Array, n_keys: int) -> Array:
+    if len(wanted) < 2:
+        return np.flatnonzero(codes == wanted.item()) if len(wanted) else _NO_ROWS
+    is_wanted = np.zeros(n_keys + 2, bool)  # the last two are no key's
+    is_wanted[wanted] = True
+    return np.flatnonzero(is_wanted[codes])

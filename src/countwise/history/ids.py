@@ -15,8 +15,8 @@ from countwise.columns.key_sets import about_column
 from countwise.core.arrays import Array
 from countwise.definitions.keys import MISSING, Strip, key_of, stripped_key
 from countwise.kernels.hashing import hash_span
-from countwise.kernels.jit import at, kernel, step
-from countwise.kernels.strings import Spans
+from countwise.kernels.jit import at, kernel, kernel_with_gil, step
+from countwise.kernels.strings import PADDING, Spans
 
 _SEEDS = 0x3C6EF372FE94F82B, 0x510E527FADE682D1  # model files depend on them
 _LIMIT = 2**63
@@ -47,7 +47,11 @@ def id_of(value: Any, strip: Strip) -> tuple[int, int] | None:
     if type(value) is int and -_LIMIT < value < _LIMIT:
         return value, 0
     key = stripped_key(key_of(value), strip) if strip else key_of(value)
-    return None if key in (MISSING, b"") else tuple(_pairs_of(Spans.from_bytes([key]))[0].tolist())
+    return (
+        None
+        if key in (MISSING, b"")
+        else _pair_of_one(np.frombuffer(key + bytes(PADDING), np.uint8))
+    )
 
 
 def _pairs_of(keys: Spans) -> Array:
@@ -69,9 +73,20 @@ def _integer(data: Array, start: int, end: int) -> tuple[bool, int]:
     return is_integer and number >= 0, -number if data[start] == ord("-") else number
 
 
+@step
+def _pair(data: Array, start: int, end: int) -> tuple[int, int]:
+    is_integer, number = _integer(data, start, end)
+    if is_integer:
+        return number, 0
+    return hash_span(data, start, end, _SEEDS[0]), hash_span(data, start, end, _SEEDS[1]) | 1
+
+
+@kernel_with_gil
+def _pair_of_one(padded: Array) -> tuple[int, int]:
+    return _pair(padded, 0, len(padded) - PADDING)
+
+
 @kernel
 def _write_pairs(data: Array, starts: Array, ends: Array, out: Array) -> None:
     for i in range(len(out)):
-        is_integer, number = _integer(data, starts[i], ends[i])
-        out[i, 0] = number if is_integer else hash_span(data, starts[i], ends[i], _SEEDS[0])
-        out[i, 1] = 0 if is_integer else hash_span(data, starts[i], ends[i], _SEEDS[1]) | 1
+        out[i, 0], out[i, 1] = _pair(data, starts[i], ends[i])

@@ -4,9 +4,8 @@ Indexes are derived from a history's events, and can be dropped and built again 
 why the features depend only on which events there are, and not on how they came.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,10 @@ from countwise.history.aggregates import AGGREGATES
 from countwise.history.aggregates.base import Aggregate, Queries, Request, Statistic, Totals
 from countwise.history.aggregates.superseded import Superseded
 from countwise.history.archive import Archive
-from countwise.history.series import SEED, Entries, SeriesBuffer
+from countwise.history.series import SEED, Entries, SeriesBuffer, Version, room_for_changes
+from countwise.kernels.calls import Call, Calls
+
+FEW = 256  # rows, for which the fixed cost of a call matters more than that of a row
 
 
 class Stream(Enum):
@@ -41,16 +43,22 @@ def aggregates_of(stream: Stream, request: Request) -> list[Aggregate]:
 
 
 class Index:
-    def __init__(self, stream: Stream, request: Request, archive: Archive | None = None) -> None:
+    """A history's indexes have a `shared` version, and keep room for entries to come."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        request: Request,
+        archive: Archive | None = None,
+        shared: Version | None = None,
+    ) -> None:
         self._stream, self._request = stream, request
         self._aggregates = aggregates_of(stream, request)
-        self._stateful = [a for a in self._aggregates if type(a).update is not Aggregate.update]
         statistics = (s for aggregate in self._aggregates for s in aggregate.statistics)
         self.rows: dict[Statistic, int] = {s: row for row, s in enumerate(statistics)}
         n_values = len(request.numbers) + len(request.categories) if stream in ARCHIVED else 2
-        self.buffer = SeriesBuffer(n_values, request.windows.dtype)
+        self.buffer = SeriesBuffer(n_values, request.windows.dtype, shared)
         self._totals: Totals = {}
-        self._n_positions = 1
         if archive is not None and archive.entries.size:
             self._start_from(archive.entries, archive.totals)
 
@@ -61,24 +69,30 @@ class Index:
     def add(self, entries: Entries) -> None:
         """Add entries that are in time order within each series."""
         if entries.size:
-            self.update(self.buffer.add(*entries))
+            Edit([(self, entries)]).run()
 
     def remove(self, entries: Entries) -> None:
         if entries.size:
-            self.update(self.buffer.remove(*entries))
+            Edit([(self, entries)], removes=True).run()
 
-    def update(self, changed: Array) -> None:
-        """Bring the aggregates up to date with a change of the buffer."""
+    def editors(self, entries: Entries, changed: Array, removes: bool) -> list[Call]:
+        """The calls that add or remove entries. One that stops needs `make_room`."""
+        calls = [call for a in self._aggregates if not removes for call in a.checkers(entries)]
+        calls.append((self.buffer.remover if removes else self.buffer.adder)(entries, changed))
+        return calls + self._updaters(changed)
+
+    def make_room(self, n_entries: int) -> None:
         buffer = self.buffer
-        if self._n_positions < len(buffer.times):
-            self._n_positions = len(buffer.times)
-            for aggregate in self._stateful:
-                aggregate.resize(self._n_positions)
-        for aggregate in self._stateful:
-            aggregate.update(buffer, changed)
+        buffer.make_room(n_entries)
+        for aggregate in self._aggregates:
+            if aggregate.make_room(buffer):
+                buffer.version.number += 1
+                Calls(aggregate.updaters(buffer, buffer.all_changed())).run()
 
     def copy_of(self, series: Array) -> "Index":
         """A new index of just these series, which are distinct and in ascending order."""
+        if self.is_empty or not len(series):
+            return Index(self._stream, self._request)
         numbers = self.buffer.find(series)
         numbers = numbers[numbers >= 0]
         seeds = self.buffer.segments[numbers, SEED]
@@ -87,7 +101,7 @@ class Index:
             self._stream, self._request, Archive(self.buffer.entries(numbers), totals, None)
         )
 
-    def readers(self, series: Array, times: Array, out: Array) -> list[Callable[[], Any]]:
+    def readers(self, series: Array, times: Array, out: Array) -> list[Call]:
         """The calls that write `out[row, query]` for what `series` and `times` then hold.
 
         `out` has a block of columns for each class. The calls hold for one `buffer.version`.
@@ -97,25 +111,57 @@ class Index:
         calls, row = [self.buffer.locator(series, times, windows, queries.edges)], 0
         for aggregate in self._aggregates:
             n_rows = len(aggregate.statistics)
-            calls.append(aggregate.reader(self.buffer, queries, out[row : row + n_rows]))
+            calls += aggregate.readers(self.buffer, queries, out[row : row + n_rows])
             row += n_rows
         return calls
 
+    def _updaters(self, changed: Array) -> list[Call]:
+        return [call for a in self._aggregates for call in a.updaters(self.buffer, changed)]
+
     def _start_from(self, entries: Entries, totals: Totals) -> None:
-        changed = self.buffer.add(*entries)
         if totals:
-            self._totals, numbers = dict(totals), self.buffer.find(totals["series"])
-            self.buffer.segments[numbers, SEED] = np.arange(1, len(numbers) + 1)
             seeds = {name: np.insert(rows, 0, 0, axis=0) for name, rows in totals.items()}
             for aggregate in self._aggregates:
                 if aggregate.looks_back:
                     aggregate.start_from(seeds)
-        self.update(changed)
+        self.add(entries)
+        if totals:
+            self._totals, numbers = dict(totals), self.buffer.find(totals["series"])
+            self.buffer.segments[numbers, SEED] = np.arange(1, len(numbers) + 1)
+            Calls(self._updaters(self.buffer.all_changed())).run()
+
+
+class Edit:
+    """Each run adds the entries that some arrays then hold to their indexes, or removes them.
+
+    The indexes share their version. The calls `first` may write the entries.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[tuple[Index, Entries]],
+        removes: bool = False,
+        first: Sequence[Call] = (),
+    ) -> None:
+        self._parts = [(index, entries, room_for_changes(entries)) for index, entries in parts]
+        self._removes, self._first, self._version = removes, first, parts[0][0].buffer.version
+        self._bind()
+
+    def run(self) -> None:
+        if self._number != self._version.number:
+            self._bind()
+        n_left = self._calls.run()
+        while n_left:
+            for index, entries, _ in self._parts:
+                index.make_room(entries.size)
+            if self._number != self._version.number:
+                self._bind()
+            n_left = self._calls.run(n_left)
+
+    def _bind(self) -> None:
+        calls = [c for i, e, changed in self._parts for c in i.editors(e, changed, self._removes)]
+        self._calls = Calls([*self._first, *calls], brief=self._parts[0][1].size <= FEW)
+        self._number = self._version.number
 
 
 Indexes = Mapping[Stream, Index]
-
-
-def versions(indexes: Sequence[Index]) -> int:
-    """A number that grows whenever the readers of one of these indexes must be made anew."""
-    return sum([index.buffer.version for index in indexes])

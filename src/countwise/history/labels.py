@@ -23,12 +23,23 @@ class Labels(NamedTuple):
     revision: int = 0
     withdrawn: frozenset[Tick] = frozenset()
 
+    def after(
+        self, label: float, known: Tick | None, due: Tick | None, is_event: bool
+    ) -> "Labels | None":
+        """The labels after one more row, or None if nothing says when its label became known.
+
+        `known` is the label's own time, and `due` the end of the delay. A label without its own
+        time replaces the others, unless its row is a retry of the event.
+        """
+        if known is not None:
+            return self.with_label(label, known)
+        if due is None:  # it takes the time of the label that it corrects
+            return self.with_label(label, self.versions[-1][0]) if self.versions else None
+        return self if is_event and (due, label) in self.versions else self._revised({due: label})
+
     def with_label(self, label: float, known: Tick) -> "Labels":
         """With a label that has a time of its own. It replaces only a label of the same time."""
         return self._revised(dict(self.versions) | {known: label})
-
-    def replaced_by(self, label: float, known: Tick) -> "Labels":
-        return self._revised({known: label})
 
     def merged(self, other: "Labels") -> "Labels":
         older, newer = (other, self) if self.revision > other.revision else (self, other)
@@ -46,6 +57,8 @@ class Labels(NamedTuple):
         return self._replace(versions=tuple((t, slots[int(label)]) for t, label in self.versions))
 
     def _revised(self, versions: dict[Tick, float]) -> "Labels":
+        if not self.versions:
+            return Labels(tuple(versions.items()))
         is_replaced = any(versions.get(known) != label for known, label in self.versions)
         is_replaced |= not self.withdrawn.isdisjoint(versions)
         withdrawn = self.withdrawn.union(dict(self.versions)).difference(versions)
@@ -100,5 +113,16 @@ def no_label_delay() -> ValueError:
             "scores that a service cannot reach. If they really are known at once, pass ",
             Setting("label_delay", 0),
             ".",
+        )
+    )
+
+
+def no_label_times(name: str) -> ValueError:
+    return ValueError(
+        Message(
+            f"These rows have labels, but no column {name!r}, which ",
+            Setting("label_time"),
+            " names. Labels that came late would count too early, and leak. Check the name or, if "
+            "all of them were known after the delay, add the column empty.",
         )
     )

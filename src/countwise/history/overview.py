@@ -29,7 +29,9 @@ def explanation(one_event: OneEvent, row: Mapping[Any, Any]) -> Listing:
     if (last := bulk_time(history, layout.recipe.reach)) is None:
         raise ValueError("The history has no events to explain.")
     cells = dict.fromkeys([*columns, *schema.values]) | given
-    numbers = one_event.features(cells, None if schema.time in given else just_after(last), np.nan)
+    if not (np.isnan((recipe := layout.recipe).fill) and recipe.dtype is np.float64):
+        one_event = OneEvent(history, recipe._replace(fill=np.nan, dtype=np.float64))
+    numbers = one_event.features(cells, None if schema.time in given else just_after(last))
     found = dict(zip(layout.names, numbers.tolist(), strict=True))
 
     ratios = {f"{name}_Ratio" for name in schema.values}

@@ -1,6 +1,7 @@
 """What HistoryFeaturizer's parameters may be, and what they come to."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import MISSING, dataclass
 from datetime import timedelta
 from numbers import Real
@@ -24,6 +25,12 @@ _MOST_SPANS = 100
 
 def _is_duration(value: Any) -> bool:
     return isinstance(value, timedelta | np.timedelta64) or is_offset(value)
+
+
+def _is_float_type(value: Any) -> bool:
+    with suppress(TypeError):
+        return np.dtype(value) in (np.float32, np.float64)
+    return False
 
 
 _LIST = Rule("a list", lambda value: isinstance(value, Collection) and not isinstance(value, str))
@@ -85,6 +92,7 @@ class HistoryParams(Params):
         1.0, rules.number(1e-100, 1e100)._replace(wording="a number above 0")
     )
     fill_value: Any = parameter(None, rules.instance("a number", Real) | rules.NONE)
+    dtype: Any = parameter(np.float64, Rule("np.float64 or np.float32", _is_float_type))
     keep: Any = parameter(None, _LENGTH | rules.NONE)
     strip: Any = parameter(False, rules.BOOLEAN)
     n_jobs: Any = parameter(-1, rules.N_JOBS)
@@ -184,6 +192,7 @@ def _recipe_of(params: HistoryParams, schema: Schema, categories: Categories) ->
         params.label,
         schema.key_sets,
         categories,
+        np.dtype(params.dtype).type,
     )
 
 

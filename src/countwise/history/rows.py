@@ -243,6 +243,11 @@ class Reader:
             events = events.relabelled(positions(found, classes))
         return events, classes and labelling.with_types(classes)
 
+    def lacks_label_times(self, rows: Rows) -> bool:
+        """Whether the rows have labels, but not the column of their times."""
+        name = self.schema.label_time
+        return name not in (None, *self.frame.names) and bool(rows.events.is_labelled.any())
+
     def label_times(self, rows: Array) -> Array:
         """For each row the time of its label, if it has one and is among these."""
         name, size = self.schema.label_time, self.frame.n_rows

@@ -130,10 +130,16 @@ class Recipe(NamedTuple):
     label: str | None  # the column that holds the labels
     key_sets: tuple[KeySet, ...]  # those of the schema that have these features
     categories: Categories  # and those that have a CountFeaturizer's
+    dtype: type = np.float64
 
     @property
     def finite(self) -> list[Length]:
         return [window for window in self.windows if window is not None]
+
+    @property
+    def needs(self) -> tuple[Any, ...]:
+        """Recipes that agree in this can share their indexes."""
+        return self.windows, self.features, self.categories.key_sets
 
     @property
     def reach(self) -> Tick:

@@ -10,17 +10,19 @@ that runs out. So an entry that comes in time order is appended, and a late one 
 entries of its own series that are later.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from countwise.core.arrays import Array, offsets_of, with_room
+from countwise.history.growth import extended
 from countwise.history.hash_index import HashIndex, number_of
+from countwise.kernels.calls import Call, Calls, bindable
 from countwise.kernels.intrinsics import float_bits, numbers_below, numbers_up_to, trailing_zeros
-from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.jit import at, step
 
 _KEY_SHIFT, _KEY_SET_SHIFT = 10, 42
 
@@ -32,7 +34,12 @@ START, END, LIMIT, SEED, FIRST, OLD_END, _PENDING, _CURSOR = range(8)
 # The rows of `edges` after those at which each window starts.
 ALL_TIME, NOW, SEEDS = -3, -2, -1
 
+# The header of a buffer: the positions in use, whether it will be added to again, and how far an
+# `add` has come that waits for room.
+_USED, _IS_LASTING, _N_COUNTED, _N_TOUCHED, _NEEDED = range(5)
+
 _LAG = 4
+_LONG_SERIES = 2**14  # moving one is a pause, so it gets far more room
 
 
 def series_of(key_set: Any, key: Any) -> Any:
@@ -43,10 +50,18 @@ def series_of(key_set: Any, key: Any) -> Any:
     return key_set << _KEY_SET_SHIFT | key << _KEY_SHIFT
 
 
+compiled_series_of = step(series_of)
+
+
 def split(series: Array) -> tuple[Array, Array, Array]:
     """The key set, key and class of each series."""
     keys = series % (1 << _KEY_SET_SHIFT) >> _KEY_SHIFT
     return series >> _KEY_SET_SHIFT, keys, series % (1 << _KEY_SHIFT)
+
+
+def tick_format(times: Array) -> str:
+    """The letter by which `struct` packs one of these times."""
+    return "d" if times.dtype.kind == "f" else "q"
 
 
 class Entries(NamedTuple):
@@ -75,41 +90,59 @@ class Entries(NamedTuple):
         return self if is_sorted else self.take(np.argsort(self.times))
 
 
-class SeriesBuffer:
-    """`add` and `remove` take entries that are in time order within each series.
+class Version:
+    """It counts the arrays that some buffers have replaced. Bound calls must then be made anew."""
 
-    They return the numbers of the segments that changed. Position 0 belongs to no segment, and is
-    where every window of an absent series starts and ends.
+    number = 0
+
+
+class SeriesBuffer:
+    """Its changes take entries that are in time order within each series, and skip negative series.
+
+    They write the segments that changed into `changed`: first how many, and then their numbers.
+    Position 0 belongs to no segment, and is where every window of an absent series starts and ends.
+    A buffer with a `shared` version is one of a history's, and keeps room for entries to come.
     """
 
-    def __init__(self, n_values: int, dtype: DTypeLike) -> None:
+    def __init__(self, n_values: int, dtype: DTypeLike, shared: Version | None = None) -> None:
+        is_lasting, self.version = shared is not None, shared or Version()
         self.times, self.values = np.zeros(1, dtype), np.zeros((1, n_values))
-        self._numbers, self._used = HashIndex(), 1
+        self._numbers, self._header = HashIndex(), np.array([1, is_lasting, 0, 0, 0])
         self.segments = np.zeros((len(self._numbers.arrays[1]), 8), np.int64)
-        self.version = 0  # it changes when an array is replaced by a larger one
+        self._grow = extended if is_lasting else with_room
 
-    def add(self, series: Array, times: Array, values: Array) -> Array:
-        numbers, changed = self._touch(series)
-        if (used := _plan_room(self.segments, changed, self._used)) > len(self.times):
-            self.times = with_room(self.times, used)
-            self.values = with_room(self.values, len(self.times))
-            self.version += 1
-        _insert(self.segments, self.times, self.values, changed, numbers, times, values)
-        self._used = used
-        return changed
+    def adder(self, entries: Entries, changed: Array) -> Call:
+        """If the call stops, it goes on where it was when it is made anew after `make_room`."""
+        return _add(*self._arrays, self._header, *entries, changed)
 
-    def append(self, series: Array, time: float, values: Array, changed: Array) -> Array:
-        """`add`, for entries of one time in different series. `values` has a row for each."""
-        arrays = *self._numbers.arrays, self.segments, self.times, self.values
-        if _append(*arrays, series, time, values, changed):
-            return changed
-        return self.add(series, np.full(len(series), time, self.times.dtype), values)
+    def remover(self, entries: Entries, changed: Array) -> Call:
+        """The call takes out one equal entry for each. All must be there."""
+        return _remove(*self._arrays, self._header, *entries, changed)
 
-    def remove(self, series: Array, times: Array, values: Array) -> Array:
-        """Take out one equal entry for each. All must be there."""
-        numbers, changed = self._touch(series)
-        _remove(self.segments, self.times, self.values, changed, numbers, times, values)
-        return changed
+    def add(self, entries: Entries) -> None:
+        changed = room_for_changes(entries)
+        while Calls([self.adder(entries, changed)]).run():
+            self.make_room(entries.size)
+
+    def make_room(self, n_entries: int) -> None:
+        """Grow whatever has stopped a call that adds this many entries."""
+        before = self._arrays
+        if self._header[_NEEDED] > len(self.times):
+            self.times = self._grow(self.times, self._header[_NEEDED])
+            self.values = self.grown(self.values)
+        elif self._header[_NEEDED] < 0:
+            self._numbers.grow(n_entries - self._header[_N_COUNTED])
+            self.segments = self._grow(self.segments, len(self._numbers.arrays[1]))
+        self._header[_NEEDED] = 0
+        self.version.number += any(map(operator.is_not, before, self._arrays))
+
+    def grown(self, array: Array) -> Array:
+        """The array, with a row for each position."""
+        return self._grow(array, len(self.times))
+
+    @property
+    def _arrays(self) -> tuple[Array, Array, Array, Array, Array, Array]:
+        return *self._numbers.arrays, self.segments, self.times, self.values
 
     def find(self, series: Array) -> Array:
         """The number of each series' segment, or -1."""
@@ -118,7 +151,7 @@ class SeriesBuffer:
     def all_changed(self) -> Array:
         """Mark every segment as changed from its start."""
         self.segments[:, FIRST] = self.segments[:, START]
-        return np.arange(len(self._numbers), dtype=np.int32)
+        return np.append(len(self._numbers), np.arange(len(self._numbers))).astype(np.int32)
 
     def entries(self, numbers: Array | None = None) -> Entries:
         """A copy of the entries of some segments, or of all, one series after another."""
@@ -129,30 +162,18 @@ class SeriesBuffer:
         series = self._numbers.pairs[numbers, 0].repeat(ends - starts)
         return Entries(series, self.times[positions], self.values.take(positions, axis=0))
 
-    def locator(
-        self, series: Array, times: Array, windows: Array, edges: Array
-    ) -> Callable[..., Any]:
+    def locator(self, series: Array, times: Array, windows: Array, edges: Array) -> Call:
         """The call that fills `edges` for the queries that the first two arrays then hold.
 
         `edges[w, q]` is where the window w of the query q starts. Where `edges` is several times as
         wide as there are queries, the series that follow each by 1, 2, ... come next, in blocks.
-        Neighbouring queries of one series must be in time order.
         """
-        arrays = *self._numbers.arrays, self.segments, self.times
-        return partial(_locate, *arrays, series, times, windows, edges)
+        return _locate(*self._arrays[:5], series, times, windows, edges)
 
-    def _touch(self, series: Array) -> tuple[Array, Array]:
-        """The segment of each entry, and the distinct ones, each with its number of entries."""
-        numbers, changed = np.empty(len(series), np.int32), np.empty(len(series), np.int32)
-        done = n_changed = 0
-        while True:
-            arrays = *self._numbers.arrays, self.segments, series, numbers, changed
-            done, n_changed = _count_pending(*arrays, done, n_changed)
-            if done == len(series):
-                return numbers, changed[:n_changed]
-            self._numbers.grow()
-            self.segments = with_room(self.segments, len(self._numbers.arrays[1]))
-            self.version += 1
+
+def room_for_changes(entries: Entries) -> Array:
+    """An array for `changed`. Its second half is work space, for the segment of each entry."""
+    return np.empty(1 + 2 * entries.size, np.int32)
 
 
 @step
@@ -179,50 +200,49 @@ def seek(items: Array, start: int, end: int, bound: float, or_equal: bool) -> in
     return start
 
 
-@kernel
+@step
 def _count_pending(
     slots: Array,
     pairs: Array,
-    header: Array,
+    hashing: Array,
     segments: Array,
+    header: Array,
     series: Array,
     numbers: Array,
     changed: Array,
-    done: int,
-    n_changed: int,
-) -> tuple[int, int]:
-    """Go on until a new series does not fit. Returns how far it got, and the segments changed."""
-    number = -1
-    for i in range(done, len(series)):
-        if i == done or series[at(i)] != series[at(i - 1)]:
-            number = number_of(slots, pairs, header, True, series[at(i)], 0)
-            if number < 0:
-                return i, n_changed
-        if not segments[at(number), _PENDING]:
-            changed[at(n_changed)] = number
-            n_changed += 1
-        segments[at(number), _PENDING] += 1
+) -> bool:
+    """Find each entry's segment, and count it there. Returns False if a new series does not fit."""
+    first, number = header[_N_COUNTED], -1
+    for i in range(first, len(series)):
+        if i == first or series[at(i)] != series[at(i - 1)]:
+            number = -1
+            if series[at(i)] >= 0:
+                number = number_of(slots, pairs, hashing, True, series[at(i)], 0)
+                if number < 0:
+                    header[_N_COUNTED] = i
+                    return False
+                if not segments[at(number), _PENDING]:
+                    header[_N_TOUCHED] += 1
+                    changed[at(header[_N_TOUCHED])] = number
+        if number >= 0:
+            segments[at(number), _PENDING] += 1
         numbers[at(i)] = number
-    return len(series), n_changed
+    header[_N_COUNTED], changed[0] = len(series), header[_N_TOUCHED]
+    return True
 
 
-@kernel
-def _plan_room(segments: Array, changed: Array, used: int) -> int:
-    """Give a new place to each segment that is too small. Returns the positions in use.
+@step
+def _room_for(segment: Array, header: Array) -> int:
+    """The positions that a segment needs at a new place, or 0 if it can stay.
 
-    Until `_insert` has moved the entries, FIRST is where they start. A segment always has one
-    position more than entries, as prefix sums need.
+    It always has one more than entries, as prefix sums need.
     """
-    for number in changed:
-        segment = segments[at(number)]
-        held = segment[END] - segment[START]
-        size = held + segment[_PENDING]
-        segment[FIRST], segment[OLD_END] = segment[START], segment[END]
-        if segment[START] + size >= segment[LIMIT]:
-            segment[START], segment[END] = used, used + held
-            used += size + 1 + (size >> 1 if held else size >> 3)
-            segment[LIMIT] = used
-    return used
+    held = segment[END] - segment[START]
+    size = held + segment[_PENDING]
+    if segment[START] + size < segment[LIMIT]:
+        return 0
+    spare = 8 * size if size >= _LONG_SERIES else size >> 1 if held else size >> 3
+    return size + 1 + spare * header[_IS_LASTING]
 
 
 @step
@@ -232,63 +252,71 @@ def _copy_entry(times: Array, values: Array, i: int, to_times: Array, to: Array,
         to[at(j), column] = values[at(i), column]
 
 
-@kernel
-def _insert(
-    segments: Array,
-    times: Array,
-    values: Array,
-    changed: Array,
-    numbers: Array,
-    new_times: Array,
-    new_values: Array,
-) -> None:
-    """Merge from the back. The cursor of a segment is the end of the entries yet to be shifted."""
-    for number in changed:
-        segment = segments[at(number)]
-        if segment[FIRST] != segment[START]:
-            for i in range(segment[END] - segment[START]):
-                _copy_entry(times, values, segment[FIRST] + i, times, values, segment[START] + i)
-        segment[_CURSOR] = segment[END]
-        segment[END] += segment[_PENDING]
-    for i in range(len(numbers) - 1, -1, -1):
-        segment = segments[at(numbers[at(i)])]
-        start, cursor, pending = segment[START], segment[_CURSOR], segment[_PENDING]
-        while cursor > start and times[at(cursor - 1)] > new_times[at(i)]:
-            cursor -= 1
-            _copy_entry(times, values, cursor, times, values, cursor + pending)
-        _copy_entry(new_times, new_values, i, times, values, cursor + pending - 1)
-        segment[_CURSOR], segment[_PENDING] = cursor, pending - 1
-    for number in changed:
-        segment = segments[at(number)]
-        segment[FIRST] = segment[_CURSOR] if segment[FIRST] == segment[START] else segment[START]
+@step
+def _make_way(segment: Array, header: Array, times: Array, values: Array) -> None:
+    """Lengthen a segment by its pending entries, at the end of the buffer if need be."""
+    start, held, room = segment[START], segment[END] - segment[START], _room_for(segment, header)
+    segment[FIRST], segment[OLD_END] = start, segment[END]
+    if room:
+        segment[START], segment[LIMIT] = header[_USED], header[_USED] + room
+        header[_USED] += room
+        for i in range(held):
+            _copy_entry(times, values, start + i, times, values, segment[START] + i)
+    segment[_CURSOR] = segment[START] + held
+    segment[END] = segment[_CURSOR] + segment[_PENDING]
 
 
-@kernel
-def _append(
+@step
+def _shift(times: Array, values: Array, start: int, stop: int, distance: int) -> None:
+    """Move entries within the buffer. Simple loops let the compiler move several at once."""
+    for i in range(stop - start):
+        j = stop - 1 - i if distance > 0 else start + i
+        times[at(j + distance)] = times[at(j)]
+    for i in range(stop - start if values.shape[1] else 0):
+        j = stop - 1 - i if distance > 0 else start + i
+        for column in range(values.shape[1]):
+            values[at(j + distance), column] = values[at(j), column]
+
+
+@bindable
+def _add(
     slots: Array,
     pairs: Array,
-    header: Array,
+    hashing: Array,
     segments: Array,
     times: Array,
     values: Array,
+    header: Array,
     series: Array,
-    time: float,
+    new_times: Array,
     new_values: Array,
     changed: Array,
 ) -> bool:
-    """It does nothing unless each series has room, and no later entry."""
-    for i in range(len(series)):
-        changed[i] = number = number_of(slots, pairs, header, False, series[i], 0)
-        end = segments[number, END]
-        if number < 0 or end + 1 >= segments[number, LIMIT] or times[end - 1] > time:
-            return False
-    for i in range(len(series)):
-        segment = segments[changed[i]]
-        segment[FIRST] = segment[OLD_END] = end = segment[END]
-        times[end], segment[END] = time, end + 1
-        for column in range(values.shape[1]):
-            values[end, column] = new_values[i, column]
-    return True
+    """Merge from the back. The cursor of a segment is the end of the entries yet to be shifted."""
+    header[_NEEDED], numbers = -1, changed[1 + len(series) :]
+    if not _count_pending(slots, pairs, hashing, segments, header, series, numbers, changed):
+        return True
+    header[_NEEDED] = header[_USED]
+    for number in changed[1 : 1 + changed[0]]:
+        header[_NEEDED] += _room_for(segments[at(number)], header)
+    if header[_NEEDED] > len(times):
+        return True
+    for number in changed[1 : 1 + changed[0]]:
+        _make_way(segments[at(number)], header, times, values)
+    for i in range(len(series) - 1, -1, -1):
+        if numbers[at(i)] >= 0:
+            segment, time = segments[at(numbers[at(i)])], new_times[at(i)]
+            start, cursor, pending = segment[START], segment[_CURSOR], segment[_PENDING]
+            if cursor > start and times[at(cursor - 1)] > time:
+                segment[_CURSOR] = seek(times, start, cursor, time, True)
+                _shift(times, values, segment[_CURSOR], cursor, pending)
+            _copy_entry(new_times, new_values, i, times, values, segment[_CURSOR] + pending - 1)
+            segment[_PENDING] = pending - 1
+    for number in changed[1 : 1 + changed[0]]:
+        segment = segments[at(number)]
+        segment[FIRST] = segment[_CURSOR] if segment[FIRST] == segment[START] else segment[START]
+    header[_N_COUNTED] = header[_N_TOUCHED] = 0
+    return False
 
 
 @step
@@ -302,26 +330,34 @@ def _same_values(values: Array, i: int, others: Array, j: int) -> bool:
 @step
 def _close_gap(segment: Array, times: Array, values: Array, stop: int) -> None:
     """Shift the entries from the cursor up to `stop` over those that were removed before them."""
-    gap = segment[OLD_END] - segment[END]
-    for i in range(segment[_CURSOR], stop if gap else 0):
-        _copy_entry(times, values, i, times, values, i - gap)
+    if segment[END] < segment[OLD_END]:
+        _shift(times, values, segment[_CURSOR], stop, segment[END] - segment[OLD_END])
 
 
-@kernel
+@bindable
 def _remove(
+    slots: Array,
+    pairs: Array,
+    hashing: Array,
     segments: Array,
     times: Array,
     values: Array,
-    changed: Array,
-    numbers: Array,
+    header: Array,
+    series: Array,
     old_times: Array,
     old_values: Array,
+    changed: Array,
 ) -> None:
-    for number in changed:
+    numbers = changed[1 + len(series) :]
+    _count_pending(slots, pairs, hashing, segments, header, series, numbers, changed)
+    header[_N_COUNTED] = header[_N_TOUCHED] = 0
+    for number in changed[1 : 1 + changed[0]]:
         segment = segments[at(number)]
         segment[_CURSOR], segment[_PENDING] = segment[START], 0
         segment[FIRST] = segment[OLD_END] = segment[END]
-    for i in range(len(numbers)):
+    for i in range(len(series)):
+        if numbers[i] < 0:
+            continue
         segment = segments[at(numbers[i])]
         found = first_tied = seek(times, segment[_CURSOR], segment[OLD_END], old_times[i], False)
         while found + 1 < segment[OLD_END] and not _same_values(values, found, old_values, i):
@@ -330,11 +366,11 @@ def _remove(
         _close_gap(segment, times, values, first_tied)
         segment[FIRST], segment[_CURSOR] = min(segment[FIRST], first_tied), first_tied + 1
         segment[END] -= 1
-    for number in changed:
+    for number in changed[1 : 1 + changed[0]]:
         _close_gap(segments[at(number)], times, values, segments[at(number), OLD_END])
 
 
-@kernel
+@bindable
 def _locate(
     slots: Array,
     pairs: Array,
@@ -352,6 +388,8 @@ def _locate(
         while first < n:
             stop = first + 1
             while stop < n and series[at(stop)] == series[at(first)]:
+                if moments[at(stop)] < moments[at(stop - 1)]:
+                    break
                 stop += 1
             number = number_of(slots, pairs, header, False, series[at(first)] + offset, 0)
             start = end = seed = 0

@@ -21,12 +21,13 @@ from countwise.columns.key_sets import KeySet
 from countwise.columns.times import Tick
 from countwise.core.arrays import Array
 from countwise.history.aggregates.superseded import LABEL, OTHER_TIME
-from countwise.history.features import Layout, write_priors
+from countwise.history.features import Layout, prior_writer
 from countwise.history.history import History
 from countwise.history.index import Stream
 from countwise.history.rows import Rows
 from countwise.history.spec import HistorySpec, InOrder
 from countwise.history.updates import update_of
+from countwise.kernels.calls import Calls
 from countwise.kernels.hashing import hashes_of
 from countwise.protocol import Batch, Records, ShufflePlan
 
@@ -171,7 +172,7 @@ class _RunningPrior:
             np.cumsum(of_slice, axis=0, out=of_slice)
         self._slice, self._known = slices[-1], known[-1].copy()
         priors = np.empty((self._n_priors, len(known)))
-        write_priors(np.ascontiguousarray(known.T), self._is_numeric, priors)
+        Calls([prior_writer(np.ascontiguousarray(known.T), self._is_numeric, priors)]).run()
         return priors.T
 
 

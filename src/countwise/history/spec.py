@@ -1,6 +1,5 @@
 """What a history counts, and the training features of rows that come in batches."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from countwise.columns.times import just_before
 from countwise.core.arrays import Array
 from countwise.history.compaction import compacted_until
 from countwise.history.history import History
+from countwise.history.labels import no_label_times
 from countwise.history.rows import Reader, Rows
 from countwise.history.schema import Recipe, Schema
 from countwise.history.table import HistoryTable, RowBatch
@@ -75,14 +75,19 @@ class HistorySpec(Spec):
             known = () if history is None else (history.clock, history.values)
             reader = Reader(frame, self.schema, batch.n_threads, *known)
             reader.place_of = batch.place_of
-            return reader, (reader.events if self.are_events else reader.labels)(y, self.labelling)
+            rows = (reader.events if self.are_events else reader.labels)(y, self.labelling)
+            # Once labels have come with the column of their times, its name is known to be right.
+            if reader.lacks_label_times(rows) and (
+                history is None or self.only_uncounted or not history.has_labels
+            ):
+                raise no_label_times(str(self.schema.label_time))
+            return reader, rows
 
         if table is not None:
             return table.lock.read(lambda: read(table.history))
         reader, rows = read(None)
         if y is not None:
             _refuse_leaks(reader, y)
-            _warn_of_absent_label_time(reader, rows)
         return reader, rows
 
 
@@ -112,18 +117,6 @@ def _refuse_leaks(reader: Reader, y: Any) -> None:
     refuse_label_as_feature(
         reader.key_rows, schema.key_schema_of(schema.coded), y, any_column=False
     )
-
-
-def _warn_of_absent_label_time(reader: Reader, rows: Rows) -> None:
-    """Later rows may come without the column, but in a fit a misspelt name would leak."""
-    name = reader.schema.label_time
-    is_absent = name is not None and name not in reader.frame.names
-    if is_absent and reader.schema.delay is not None and rows.events.is_labelled.any():
-        warnings.warn(
-            f"There is no column {name!r} with the times of the labels, so all of them count as "
-            "known after the delay, even those that came later. Check its name, or add it empty.",
-            stacklevel=2,
-        )
 
 
 def _are_equal(column: Any, other: Any) -> bool:

@@ -243,20 +243,18 @@ class HistoryTable(Table):
             message = f"The history has no {rows.name_of(unknown[0])} to forget"
             more = f", nor {len(unknown) - 1:,} more." if len(unknown) > 1 else "."
             warnings.warn(message + more, stacklevel=2)
-        stays = np.ones(history.size, bool)
-        stays[events[events >= 0]] = False
-        rest = history.only(np.flatnonzero(stays))
-        return [assign(self, history=rest.with_keys(rest.keys_in_use()), _one_event=None)]
+        rest, hand_over = history.stage_removal(events[events >= 0])
+        return [hand_over, assign(self, history=rest, _one_event=None)]
 
     def stage_erasure(self, column: str, values: Sequence[Any]) -> list[Step]:
         history = self.history
-        erased, kept = history.values[column].keys_for(values, history.schema.strip), []
+        keys, erased = history.values[column].keys_for(values, history.schema.strip), []
         for key_set, table in zip(history.schema.coded, history.keys, strict=True):
-            stays = np.ones(len(table), bool)
+            is_erased = np.zeros(0, bool)
             if column in key_set:
-                stays = erased.find(members_of(table.keys, key_set.index(column))) == ABSENT
-            kept.append(np.flatnonzero(stays))
-        return [assign(self, history=history.with_keys(kept), _one_event=None)]
+                is_erased = keys.find(members_of(table.keys, key_set.index(column))) != ABSENT
+            erased.append(np.flatnonzero(is_erased))
+        return [*history.stage_erasure(erased), assign(self, _one_event=None)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For the way to Spark's workers and back."""

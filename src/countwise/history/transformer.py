@@ -1,5 +1,7 @@
 """From a history and a frame to features: for queries, for rows in service, and for training."""
 
+import warnings
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -10,17 +12,21 @@ from countwise.columns.labels import Labelling
 from countwise.columns.times import Clock, Tick
 from countwise.core.arrays import Array
 from countwise.core.messages import Message, Method, Setting
-from countwise.history.batch import Added, Queries, features_of
+from countwise.history.batch import Added, Queries, SmallBatch, features_of
 from countwise.history.compaction import bulk_time, require_kept
 from countwise.history.events import MISSING_KEY, UNKNOWN_KEY, Events, no_time, timelines
 from countwise.history.features import Layout
 from countwise.history.history import History
 from countwise.history.index import Stream
+from countwise.history.labels import no_label_times
 from countwise.history.rows import Reader, Rows
 from countwise.history.schema import Recipe, check_lengths
 from countwise.history.updates import require_same_events, update_of
 from countwise.kernels.key_table import ABSENT
 from countwise.kernels.strings import Spans
+
+_FEW_STRAYS = 5
+_USUAL_GAPS = 100  # a stray time is further from the others than this many events are
 
 
 class HistoryTransformer:
@@ -34,6 +40,8 @@ class HistoryTransformer:
         require_kept(history, recipe)
         self.history, self.recipe = history, recipe
         self.layout = Layout(history.schema, recipe, history.classes)
+        # By size, the work spaces for a few rows: one for each thread that has asked at once.
+        self._idle: defaultdict[int, list[SmallBatch]] = defaultdict(list)
         if history.clock is not None:
             check_lengths("windows", recipe.finite, history.schema.time, history.clock)
 
@@ -42,6 +50,23 @@ class HistoryTransformer:
         if clock is self.history.clock:
             return self
         return HistoryTransformer(self.history.conformed(clock, self.history.classes), self.recipe)
+
+    def of_one(self, cells: list[Any]) -> Array:
+        """The features of one row, from its time, its code for each source and its own values."""
+        batch = self._small_batch(1)
+        features = batch.of_one(cells)
+        self._idle[1].append(batch)
+        return features
+
+    def _small_batch(self, size: int) -> SmallBatch:
+        indexes = self.history.indexes(self.recipe)
+        try:
+            batch = self._idle[size].pop()
+            if batch.indexes is indexes and batch.number == batch.version.number:
+                return batch
+        except IndexError:
+            pass
+        return SmallBatch(self.layout, indexes, size)
 
     def as_of(self, frame: Frame, n_threads: int) -> Array:
         """Each row is a query of its own."""
@@ -61,8 +86,10 @@ class HistoryTransformer:
         new = self.uncounted(rows)
         if not len(new):
             return self.features(reader, times, rows)
+        if reader.lacks_label_times(rows):
+            raise no_label_times(str(reader.schema.label_time))
         if self._lacks_labels(y is not None, rows.events.is_labelled[new]):
-            self._refuse_if_due(times[new], reader.label_times(new)[new], times.max(), reader.clock)
+            self._refuse_if_due(times[new], reader.label_times(new)[new], times, reader.clock)
         added = History.empty(reader.schema, reader.clock, classes)
         added.apply(update_of(added, rows if len(new) == len(times) else rows.take(new)))
         return self.features(reader, times, rows, added)
@@ -74,7 +101,7 @@ class HistoryTransformer:
         if added.size:
             times, _, _, _, label_times, _ = added.events
             if self._lacks_labels(has_labels, added.events.is_labelled):
-                self._refuse_if_due(times, label_times, times.max(), both.clock)
+                self._refuse_if_due(times, label_times, times, both.clock)
             both.apply(update_of(both, added.as_rows().with_classes(both.classes), is_merge=True))
         return both
 
@@ -115,16 +142,20 @@ class HistoryTransformer:
             self.history.schema.default_label is None and not is_labelled.any()
         )
 
-    def _refuse_if_due(self, times: Array, label_times: Array, end: Tick, clock: Any) -> None:
-        """Refuse events without labels if one of them would have had its label before the end."""
+    def _refuse_if_due(self, times: Array, label_times: Array, asked: Array, clock: Any) -> None:
+        """Refuse events without labels if one would have had its label before a row is asked.
+
+        Rows with a stray time make no others fail. Their labels could be in no other's window.
+        """
         delay, is_timed = self.history.schema.delay, label_times != no_time(times.dtype)
-        due = label_times[is_timed]
-        if delay is not None:
-            due = np.append(due, times[~is_timed] + delay.size)
-        if self.layout.reads_labels and (due < end).any():
+        due = np.where(is_timed, label_times, times + delay.size if delay else asked.max())
+        if not self.layout.reads_labels or due.min() >= asked.max():
+            return
+        start, end = self._usual_period(asked)
+        if ((due < end) & (times >= start)).any():
             raise ValueError(
                 Message(
-                    f"These rows run from {clock.shown(times.min())} to {clock.shown(end)}, so "
+                    f"These rows run from {clock.shown(start)} to {clock.shown(end)}, so "
                     "some would have had their labels before later ones came, and they have none. "
                     "Give them a column of labels, and name it with ",
                     Setting("label"),
@@ -133,6 +164,28 @@ class HistoryTransformer:
                     ".",
                 )
             )
+        stray = asked.min() if asked.min() < start else asked.max()
+        warnings.warn(
+            f"The time {clock.shown(stray)} lies far from those of the other rows, which run from "
+            f"{clock.shown(start)} to {clock.shown(end)}. No labels are counted in between.",
+            stacklevel=2,
+        )
+
+    def _usual_period(self, times: Array) -> tuple[Tick, Tick]:
+        """The first and last of these times, leaving out a few that lie far from all others."""
+        history, times = self.history, np.sort(times)
+        n_few = min(max(_FEW_STRAYS, len(times) // 1000), (len(times) - 1) // 2)
+        first, last = history.period or (0, 0)
+        far = max(
+            self.recipe.reach + history.schema.delay_ticks,
+            times[-n_few - 1] - times[n_few],
+            _USUAL_GAPS * (last - first) / max(history.n_events, 1),
+        )
+        starts = np.flatnonzero(np.diff(times) > far) + 1
+        start = starts[starts <= n_few].max(initial=0)
+        stop = starts[starts >= len(times) - n_few].min(initial=len(times))
+        start, stop = (start, stop) if len(times) - (stop - start) <= n_few else (0, len(times))
+        return times.item(start), times.item(stop - 1)
 
     def features(
         self,
@@ -146,10 +199,28 @@ class HistoryTransformer:
 
         The priors are given if the history has only some of the labels.
         """
-        layout = self.layout
         if not len(times):
-            return np.empty((0, len(layout.names)))
-        self.require_uncompacted(times.min().item(), f"The event in row {times.argmin()}")
+            return np.empty((0, len(self.layout.names)), self.recipe.dtype)
+        if (first := self.history.compacted.first) is not None:
+            is_early = times <= first  # such as a wrong year: nothing that it needs is compacted
+            if not is_early.all():
+                row = np.flatnonzero(~is_early)[times[~is_early].argmin()]
+                self.require_uncompacted(times.item(row), f"The event in row {row}")
+            if is_early.any() and self.history.compacted.watermark is not None:
+                features = self._features(reader, times, rows, added, priors)
+                early = self.before_compacted().features(reader, times, rows, added, priors)
+                return np.where(is_early[:, np.newaxis], early, features)
+        return self._features(reader, times, rows, added, priors)
+
+    def _features(
+        self,
+        reader: Reader,
+        times: Array,
+        rows: Rows | None,
+        added: History | None,
+        priors: Array | None,
+    ) -> Array:
+        layout = self.layout
         indexes = self.on(reader.clock).history.indexes(self.recipe)
         lines = {} if added is None else self._timelines(added, indexes.keys())
         if added is not None and added.size == len(times):  # each row is an added event
@@ -171,6 +242,14 @@ class HistoryTransformer:
         unseen = [self._unseen(column, added) for column in range(len(codes))]
         queries = Queries(times, asked, unseen, own, priors)
         return features_of(layout, indexes, queries, lines, reader.n_threads)
+
+    def before_compacted(self) -> "HistoryTransformer":
+        """The same, for times up to that of the first compacted event."""
+        history = self.history
+        early = history.only(np.flatnonzero(history.events.times < history.compacted.first))
+        empty = History.empty(history.schema, history.clock, history.classes)
+        early.archives, early.compacted = empty.archives, empty.compacted
+        return HistoryTransformer(early, self.recipe)
 
     def require_uncompacted(self, time: Tick, subject: str) -> None:
         history, reach = self.history, self.recipe.reach

@@ -23,7 +23,7 @@ _NO_ROWS = np.empty(0, np.int64)
 
 
 def update_of(history: History, rows: Rows, is_merge: bool = False) -> Update:
-    """What rows with the history's clock and classes change. Only its keys change at once."""
+    """What rows with the history's clock and classes change. Nothing changes yet."""
     is_event, new_ids = rows.events.is_event, None
     if history.ids is not None and rows.ids is not None:
         targets, fresh, new_ids = _targets_by_id(history, history.ids, rows, rows.ids)
@@ -36,7 +36,7 @@ def update_of(history: History, rows: Rows, is_merge: bool = False) -> Update:
     else:
         targets, fresh = np.full(len(is_event), -1), np.flatnonzero(is_event)
         targets[fresh] = np.arange(history.size, history.size + len(fresh))
-    events = rows.events.recoded(_codes_of(history, rows, fresh))
+    events, new_keys = _recoded(history, rows, fresh)
     room, size = _written(history.room, history.size, events.take(fresh)), history.size + len(fresh)
     if history.ids is None:
         room, size = _find_events(history, rows, events, room, size, targets)
@@ -48,7 +48,7 @@ def update_of(history: History, rows: Rows, is_merge: bool = False) -> Update:
     changed = _relabel(history, rows, room, targets, known, is_merge)
     erased_rows, columns = np.nonzero((events.codes == UNKNOWN_KEY) & is_merge)
     erased, numbers = (targets[erased_rows], columns), history.numbers.union(rows.numbers)
-    return Update(history.version, room, size, new_ids, *changed, erased, numbers)
+    return Update(history.version, room, size, new_ids, new_keys, numbers, *changed, erased)
 
 
 def _only_new_events(
@@ -60,7 +60,7 @@ def _only_new_events(
         is_timeless = rows.events.is_labelled & (known == no_time(known.dtype))
         if is_timeless.any():
             raise _no_label_time(history, rows, int(is_timeless.argmax()))
-    events = rows.events.recoded(list(map(KeyTable.add, history.keys, rows.keys)))
+    events, new_keys = _recoded(history, rows, None)
     if history.size or is_merge:
         room = _written(history.room, history.size, events._replace(label_times=known))
     else:  # only labels ever change in place, so the other columns need no copy
@@ -68,7 +68,7 @@ def _only_new_events(
     corrections = {history.size + row: held for row, held in rows.corrections.items()}
     size, changed = history.size + events.size, (_NO_ROWS, room.labels[:0], known[:0], corrections)
     numbers = history.numbers.union(rows.numbers)
-    return Update(history.version, room, size, new_ids, *changed, (_NO_ROWS, _NO_ROWS), numbers)
+    return Update(history.version, room, size, new_ids, new_keys, numbers, *changed)
 
 
 def _targets_by_id(
@@ -106,17 +106,24 @@ def _refuse_compacted(history: History, rows: Rows, fresh: Array) -> None:
     )
 
 
-def _codes_of(history: History, rows: Rows, fresh: Array) -> list[Array]:
-    """The history's code for each key of the rows. Only a new event brings a new key."""
-    codes_of = []
+def _recoded(
+    history: History, rows: Rows, fresh: Array | None
+) -> tuple[Events, list[KeyTable | None]]:
+    """The events with the history's codes, and the new keys, which get the codes after those.
+
+    Only the rows `fresh`, by default all, bring new keys.
+    """
+    codes_of, new_keys = [], list[KeyTable | None]()
     for column, (table, keys) in enumerate(zip(history.keys, rows.keys, strict=True)):
-        codes, is_brought = table.find(keys), np.zeros(keys.size + 2, bool)
-        is_brought[rows.events.codes[fresh, column]] = True
-        new = np.flatnonzero(is_brought[:-2] & (codes == ABSENT))
-        codes[codes == ABSENT] = UNSEEN_KEY
-        codes[new] = table.add(keys.take(new))
+        codes, new = table.find(keys), None
+        if len(absent := (codes == ABSENT).nonzero()[0]):
+            codes[absent], is_brought = UNSEEN_KEY, np.zeros(keys.size + 2, bool)
+            is_brought[rows.events.codes[slice(None) if fresh is None else fresh, column]] = True
+            absent = absent[is_brought[absent]]
+            codes[absent] = len(table) + (new := KeyTable(len(absent))).add(keys.take(absent))
         codes_of.append(codes)
-    return codes_of
+        new_keys.append(new)
+    return rows.events.recoded(codes_of), new_keys
 
 
 def _written(room: Events, start: int, new: Events) -> Events:
@@ -221,14 +228,11 @@ def _with_row(
     label, never = rows.events.labels.item(row), no_time(rows.events.times.dtype)
     if is_merge:
         return held.merged(rows.corrections.get(row) or Labels(((known, label),)))
-    if rows.events.label_times.item(row) != never:
-        return held.with_label(label, known)
-    if known == never and not held.versions:
+    is_timed = rows.events.label_times.item(row) != never
+    own, due = known if is_timed else None, None if known == never else known
+    if (labels := held.after(label, own, due, rows.events.is_event.item(row))) is None:
         raise _no_label_time(history, rows, row)
-    if known == never:  # there is no delay to go by, so it takes the time of the label it corrects
-        return held.with_label(label, held.versions[-1][0])
-    is_retry = rows.events.is_event[row] and (known, label) in held.versions
-    return held if is_retry else held.replaced_by(label, known)
+    return labels
 
 
 # Finding events without ids

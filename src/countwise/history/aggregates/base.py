@@ -1,12 +1,13 @@
 """What every aggregate does: follow the series as they change, answer queries, and be compacted."""
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from countwise.core.arrays import Array, with_room
+from countwise.core.arrays import Array
 from countwise.history.series import Entries, SeriesBuffer
+from countwise.kernels.calls import Call
 
 # What is left of compacted entries: for each name, an array with one row for each series.
 Totals = Mapping[str, Array]
@@ -50,7 +51,8 @@ class Queries(NamedTuple):
 class Aggregate:
     """One aggregate of one column. Its `state` has a row for each position of a SeriesBuffer.
 
-    A state of zeros must stand for a series without entries.
+    A state of zeros must stand for a series without entries. The work is done by bound calls, which
+    hold for one `buffer.version`.
 
     Compaction replaces a series' old entries by as little as queries over all time need. An
     aggregate that selects entries, as a maximum does, says which to keep (`witnesses`). One that
@@ -74,14 +76,21 @@ class Aggregate:
     def start_from(self, totals: Totals) -> None:
         """Take the totals of compacted entries. Row 0 is for the series that have none."""
 
-    def resize(self, n_positions: int) -> None:
-        self.state = with_room(self.state, n_positions)
+    def checkers(self, entries: Entries) -> list[Call]:
+        """The calls that stop these entries from being added if the state cannot hold them."""
+        return []
 
-    def update(self, buffer: SeriesBuffer, changed: Array) -> None:
-        """Bring the state up to date, from FIRST to END of each segment that changed."""
+    def make_room(self, buffer: SeriesBuffer) -> bool:
+        """Suit the state to the buffer and to what was checked. Returns True if it starts anew."""
+        self.state = buffer.grown(self.state)
+        return False
 
-    def reader(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> Callable[[], Any]:
-        """The call that writes `out[statistic, query]`. It holds for one `buffer.version`."""
+    def updaters(self, buffer: SeriesBuffer, changed: Array) -> list[Call]:
+        """The calls that update the state, from FIRST to END of each segment that changed."""
+        return []
+
+    def readers(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> list[Call]:
+        """The calls that write `out[statistic, query]`."""
         raise NotImplementedError
 
     def witnesses(self, entries: Entries, starts: Array) -> Array:

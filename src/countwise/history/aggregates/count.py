@@ -1,15 +1,15 @@
 """The number of entries in a window, which is the distance between its edges."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
 from countwise.core.arrays import Array
 from countwise.history.aggregates.base import Aggregate, Queries, Request, Statistic, Totals
 from countwise.history.series import NOW, SEEDS, Entries, SeriesBuffer
-from countwise.kernels.jit import at, kernel
+from countwise.kernels.calls import Call, bindable
+from countwise.kernels.jit import at
 
 
 class Count(Aggregate):
@@ -28,14 +28,14 @@ class Count(Aggregate):
     def start_from(self, totals: Totals) -> None:
         self._compacted = totals["count"]
 
-    def reader(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> Callable[[], Any]:
-        return partial(_read, self._compacted, queries.edges, out)
+    def readers(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> list[Call]:
+        return [_read(self._compacted, queries.edges, out)]
 
     def totals(self, entries: Entries) -> Totals:
         return {"count": np.ones(entries.size, np.int64)}
 
 
-@kernel
+@bindable
 def _read(compacted: Array, edges: Array, out: Array) -> None:
     ends, seeds = edges[NOW], edges[SEEDS]
     for span in range(len(out)):

@@ -8,9 +8,8 @@ Nothing is ever subtracted, so large values do not spoil the small ones that fol
 """
 
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
@@ -33,7 +32,8 @@ from countwise.history.series import (
     Entries,
     SeriesBuffer,
 )
-from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.calls import Call, bindable
+from countwise.kernels.jit import at, step
 
 # A record has a weight and a sum. For a deviation it has instead the mean, as one of the values and
 # the distance from that, the weighted squared deviations, and the weight of all pairs of values.
@@ -67,13 +67,15 @@ class DecayedSum(Aggregate):
     def start_from(self, totals: Totals) -> None:
         self._seeds, self._seed_times = totals[self._name], totals["time"]
 
-    def update(self, buffer: SeriesBuffer, changed: Array) -> None:
+    def updaters(self, buffer: SeriesBuffer, changed: Array) -> list[Call]:
         entries = buffer.times, buffer.values, -1 if self.column is None else self.column
         seeds = self._seeds, self._seed_times
-        _update(buffer.segments, changed, *entries, self.request.half_lives, *seeds, self.state)
+        return [
+            _update(buffer.segments, changed, *entries, self.request.half_lives, *seeds, self.state)
+        ]
 
-    def reader(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> Callable[[], Any]:
-        return partial(_read_sums, self.state, buffer.times, self.request.half_lives, *queries, out)
+    def readers(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> list[Call]:
+        return [_read_sums(self.state, buffer.times, self.request.half_lives, *queries, out)]
 
     def totals(self, entries: Entries) -> Totals:
         values = np.ones(entries.size) if self.column is None else entries.values[:, self.column]
@@ -108,8 +110,8 @@ class DecayedStd(DecayedSum):
         if len(request.half_lives) and "std" in request.features:
             yield from (cls(request, column) for column in request.numbers)
 
-    def reader(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> Callable[[], Any]:
-        return partial(_read_std, self.state, queries.edges, out)
+    def readers(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> list[Call]:
+        return [_read_std(self.state, queries.edges, out)]
 
     def reduce(self, totals: Totals, starts: Array, ages: Array) -> Totals:
         records, factors = totals[self._name], self._factors(ages)
@@ -162,7 +164,7 @@ def _add_to_std(before: Array, factor: float, value: float, weight: float, after
         after[_SPREAD] += gap * gap * share * weight
 
 
-@kernel
+@bindable
 def _update(
     segments: Array,
     changed: Array,
@@ -175,7 +177,7 @@ def _update(
     state: Array,
 ) -> None:
     """An entry may be older than the compacted ones, and then enters with less than full weight."""
-    for number in changed:
+    for number in changed[1 : 1 + changed[0]]:
         segment = segments[at(number)]
         start, first, seed = segment[START], segment[FIRST], segment[SEED]
         for h in range(len(half_lives)):
@@ -200,7 +202,7 @@ def _update(
                     )
 
 
-@kernel
+@bindable
 def _read_sums(
     state: Array, times: Array, half_lives: Array, moments: Array, edges: Array, out: Array
 ) -> None:
@@ -216,7 +218,7 @@ def _read_sums(
                     out[len(half_lives) + h, at(q)] = total / weight if weight > 0 else np.nan
 
 
-@kernel
+@bindable
 def _read_std(state: Array, edges: Array, out: Array) -> None:
     for h in range(len(out)):
         for q in range(out.shape[1]):

@@ -12,13 +12,12 @@ minus ends. With a window of 3:
 Starts are a prefix sum. An end moves whenever its value recurs, so ends are in a Fenwick tree.
 """
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
-from countwise.core.arrays import Array, with_room
+from countwise.core.arrays import Array
 from countwise.history.aggregates.base import Aggregate, Queries, Request, Statistic, group_sizes
 from countwise.history.series import (
     ALL_TIME,
@@ -31,7 +30,8 @@ from countwise.history.series import (
     Entries,
     SeriesBuffer,
 )
-from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.calls import Call, bindable
+from countwise.kernels.jit import at, step
 
 _STARTS, _ENDS = range(2)
 _CODE, _PREVIOUS = range(2)
@@ -53,24 +53,23 @@ class Distinct(Aggregate):
         self.statistics = [Statistic("distinct", column, span) for span in request.window_spans]
         self.looks_back = request.all_time
         self.state = np.zeros((1, len(self.statistics), 2), np.int32)
-        self._links, self._slots = np.zeros((1, 2), np.int32), np.zeros(2, np.int32)
+        self._links, self._slots = np.zeros((1, 2), np.int32), np.zeros((1, 2), np.int32)
 
     @classmethod
     def needed(cls, request: Request) -> Iterator[Aggregate]:
         yield from (cls(request, column) for column in request.categories)
 
-    def resize(self, n_positions: int) -> None:
-        super().resize(n_positions)
-        self._links = with_room(self._links, n_positions)
-        self._slots = with_room(self._slots, 2 * n_positions)
+    def make_room(self, buffer: SeriesBuffer) -> bool:
+        self._links, self._slots = buffer.grown(self._links), buffer.grown(self._slots)
+        return super().make_room(buffer)
 
-    def update(self, buffer: SeriesBuffer, changed: Array) -> None:
+    def updaters(self, buffer: SeriesBuffer, changed: Array) -> list[Call]:
         entries = buffer.times, buffer.values, self.column
-        own = self._links, self._slots, self.state
-        _update(buffer.segments, changed, *entries, self.request.windows, *own)
+        own = self._links, self._slots.ravel(), self.state
+        return [_update(buffer.segments, changed, *entries, self.request.windows, *own)]
 
-    def reader(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> Callable[[], Any]:
-        return partial(_read, self.state, queries.edges, out)
+    def readers(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> list[Call]:
+        return [_read(self.state, queries.edges, out)]
 
     def witnesses(self, entries: Entries, starts: Array) -> Array:
         """The last occurrence of each value."""
@@ -129,7 +128,7 @@ def _undo(i: int, n_kept: int, links: Array, slots: Array, state: Array) -> None
                 _add_to_ends(state, span, previous, 1, n_kept)
 
 
-@kernel
+@bindable
 def _update(
     segments: Array,
     changed: Array,
@@ -141,7 +140,7 @@ def _update(
     all_slots: Array,
     all_state: Array,
 ) -> None:
-    for number in changed:
+    for number in changed[1 : 1 + changed[0]]:
         segment = segments[at(number)]
         start, n_kept = segment[START], segment[FIRST] - segment[START]
         links, state = all_links[start:], all_state[start:]
@@ -158,7 +157,7 @@ def _update(
             _append(times[start:], code, i, windows, links, slots, state)
 
 
-@kernel
+@bindable
 def _read(state: Array, edges: Array, out: Array) -> None:
     for span in range(len(out)):
         for q in range(out.shape[1]):

@@ -17,12 +17,13 @@ import math
 import numpy as np
 
 from countwise.core.arrays import Array
+from countwise.kernels.calls import Call, Calls, bindable
 from countwise.kernels.intrinsics import bit_length, float_bits, trailing_zeros
 from countwise.kernels.jit import at, kernel, step
 
 LARGEST = 1e100  # of a value, so that sums of squares stay finite
 N_PLACES = 66  # enough for the square of LARGEST
-NO_BITS = 2000, -2000  # the lowest and the highest bit of no values at all
+_NO_BITS = 2000, -2000  # the lowest and the highest bit of no values at all
 
 _BITS = 28
 _DIGIT = 2**_BITS - 1
@@ -32,15 +33,11 @@ _UNITS = np.ldexp(1.0, _LOWEST_BIT + _BITS * np.arange(N_PLACES))
 _PRODUCT_PLACES, _PRODUCT_BITS = divmod(-_LOWEST_BIT, _BITS)
 
 
-def places_of(low: int, high: int) -> range:
+def _places_of(low: int, high: int) -> range:
     """The places that hold the bits with these exponents, and those between."""
     if low > high:
         return range(0)
     return range(max(low - _LOWEST_BIT, 0) // _BITS, max(high - _LOWEST_BIT, 0) // _BITS + 1)
-
-
-def square_places_of(low: int, high: int) -> range:
-    return places_of(2 * low, 2 * high + 2)
 
 
 def spanning(one: range, other: range) -> range:
@@ -58,20 +55,41 @@ def _parts(value: float) -> tuple[int, int]:
     return 0 if biased == 0x7FF else mantissa, biased - 1075
 
 
-@step
-def widened(low: int, high: int, value: float) -> tuple[int, int]:
-    """The exponents of the lowest and the highest bit so far, with one more value."""
-    mantissa, exponent = _parts(value)
-    low = min(low, exponent + trailing_zeros(mantissa) if mantissa else low)
-    return low, max(high, exponent + bit_length(mantissa) - 1 if mantissa else high)
+class BitRange:
+    """The lowest and the highest bit of the values that it has checked, which settle the places."""
+
+    def __init__(self) -> None:
+        self._bits = np.array(_NO_BITS)
+
+    @classmethod
+    def of(cls, values: Array, column: int) -> "BitRange":
+        bits = cls()
+        Calls([bits.checker(values, column)]).run()
+        return bits
+
+    def checker(self, values: Array, column: int) -> Call:
+        """The call that takes in a column of values, and stops if they widen the range."""
+        return _widen(values, column, self._bits)
+
+    @property
+    def places(self) -> range:
+        return _places_of(*self._bits.tolist())
+
+    @property
+    def square_places(self) -> range:
+        low, high = self._bits.tolist()
+        return _places_of(2 * low, 2 * high + 2)
 
 
-@kernel
-def bit_range(values: Array) -> tuple[int, int]:
-    low, high = NO_BITS
-    for value in values:
-        low, high = widened(low, high, value)
-    return low, high
+@bindable
+def _widen(values: Array, column: int, bits: Array) -> bool:
+    low, high = bits[0], bits[1]
+    for row in range(len(values)):
+        mantissa, exponent = _parts(values[row, column])
+        low = min(low, exponent + trailing_zeros(mantissa) if mantissa else low)
+        high = max(high, exponent + bit_length(mantissa) - 1 if mantissa else high)
+    is_wider, bits[0], bits[1] = low < bits[0] or high > bits[1], low, high
+    return is_wider
 
 
 @step

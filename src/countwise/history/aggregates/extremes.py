@@ -6,9 +6,7 @@ halves. A new value only completes the nodes that end with it, so the tree grows
     values 3 1 4 2        tree 3 (3) 1 ((4)) 4 (4) 2
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,7 +20,8 @@ from countwise.history.aggregates.base import (
     last_where,
 )
 from countwise.history.series import ALL_TIME, END, FIRST, NOW, START, Entries, SeriesBuffer
-from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.calls import Call, bindable
+from countwise.kernels.jit import at, step
 
 # The last answer is of use if a window's edges have moved by at most this, and it holds more.
 _MOST_STEPS = 32
@@ -39,13 +38,15 @@ class Max(Aggregate):
         self.statistics = [Statistic(feature, column, span) for span in request.window_spans]
         self.looks_back, self.state = request.all_time, np.zeros((1, 2))
 
-    def update(self, buffer: SeriesBuffer, changed: Array) -> None:
-        _update(
-            buffer.segments, changed, buffer.values, self.column, self._sign, self.state.ravel()
-        )
+    def updaters(self, buffer: SeriesBuffer, changed: Array) -> list[Call]:
+        return [
+            _update(
+                buffer.segments, changed, buffer.values, self.column, self._sign, self.state.ravel()
+            )
+        ]
 
-    def reader(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> Callable[[], Any]:
-        return partial(_read, self.state.ravel(), self._sign, queries.edges, out)
+    def readers(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> list[Call]:
+        return [_read(self.state.ravel(), self._sign, queries.edges, out)]
 
     def witnesses(self, entries: Entries, starts: Array) -> Array:
         values = self._sign * entries.values[:, self.column]
@@ -66,11 +67,11 @@ def _node(level: int, block: int) -> int:
     return at((2 * block + 1 << level) - 1)
 
 
-@kernel
+@bindable
 def _update(
     segments: Array, changed: Array, values: Array, column: int, sign: float, trees: Array
 ) -> None:
-    for number in changed:
+    for number in changed[1 : 1 + changed[0]]:
         start = segments[number, START]
         tree = trees[2 * start :]
         for i in range(segments[number, FIRST] - start, segments[number, END] - start):
@@ -92,7 +93,7 @@ def _largest(tree: Array, low: int, high: int) -> float:
     return largest
 
 
-@kernel
+@bindable
 def _read(trees: Array, sign: float, edges: Array, out: Array) -> None:
     """A window that has only slid a little keeps its answer, unless that value has left it."""
     for span in range(len(out)):

@@ -1,8 +1,7 @@
 """The first and the last entry before a time: how long ago they were, and the last value."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,7 +15,8 @@ from countwise.history.aggregates.base import (
     last_where,
 )
 from countwise.history.series import ALL_TIME, END, FIRST, NOW, Entries, SeriesBuffer
-from countwise.kernels.jit import at, kernel
+from countwise.kernels.calls import Call, bindable
+from countwise.kernels.jit import at
 
 
 class SinceLast(Aggregate):
@@ -32,10 +32,8 @@ class SinceLast(Aggregate):
         if request.features & cls.features.keys():
             yield cls(request)
 
-    def reader(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> Callable[[], Any]:
-        return partial(
-            _read_ages, buffer.times, self._of_first, self.request.unit, *queries, out[0]
-        )
+    def readers(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> list[Call]:
+        return [_read_ages(buffer.times, self._of_first, self.request.unit, *queries, out[0])]
 
     def witnesses(self, entries: Entries, starts: Array) -> Array:
         return starts if self._of_first else np.append(starts[1:], entries.size) - 1
@@ -60,11 +58,15 @@ class Last(Aggregate):
         super().__init__(request, column)
         self.statistics, self.state = [Statistic("last", column)], np.zeros(1, np.int64)
 
-    def update(self, buffer: SeriesBuffer, changed: Array) -> None:
-        _update_last(buffer.segments, changed, buffer.times, buffer.values, self.column, self.state)
+    def updaters(self, buffer: SeriesBuffer, changed: Array) -> list[Call]:
+        return [
+            _update_last(
+                buffer.segments, changed, buffer.times, buffer.values, self.column, self.state
+            )
+        ]
 
-    def reader(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> Callable[[], Any]:
-        return partial(_read_last, self.state, buffer.values, self.column, queries.edges, out[0])
+    def readers(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> list[Call]:
+        return [_read_last(self.state, buffer.values, self.column, queries.edges, out[0])]
 
     def witnesses(self, entries: Entries, starts: Array) -> Array:
         values, sizes = entries.values[:, self.column], group_sizes(starts, entries.size)
@@ -73,7 +75,7 @@ class Last(Aggregate):
         return last_where(latest == np.fmax.reduceat(latest, starts).repeat(sizes), starts)
 
 
-@kernel
+@bindable
 def _read_ages(
     times: Array, of_first: bool, unit: float, moments: Array, edges: Array, out: Array
 ) -> None:
@@ -84,18 +86,18 @@ def _read_ages(
             out[at(q)] = (moments[at(q - first)] - time) / unit if end > start else np.nan
 
 
-@kernel
+@bindable
 def _update_last(
     segments: Array, changed: Array, times: Array, values: Array, column: int, state: Array
 ) -> None:
-    for number in changed:
+    for number in changed[1 : 1 + changed[0]]:
         for entry in range(segments[number, FIRST], segments[number, END]):
             last, value = state[at(entry)], values[at(entry), column]
             loses = last > 0 and times[last] == times[at(entry)] and values[last, column] > value
             state[at(entry + 1)] = last if loses or value != value else entry
 
 
-@kernel
+@bindable
 def _read_last(state: Array, values: Array, column: int, edges: Array, out: Array) -> None:
     for q in range(len(out)):
         last = state[at(edges[NOW, q])]

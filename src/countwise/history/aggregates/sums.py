@@ -6,9 +6,7 @@ A window costs one subtraction, whatever it holds:
     the entries from 1 up to 4 have the sum 120 - 10
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -16,17 +14,17 @@ from countwise.core.arrays import Array
 from countwise.history.aggregates import exact_sum
 from countwise.history.aggregates.base import Aggregate, Queries, Request, Statistic, Totals
 from countwise.history.aggregates.exact_sum import (
-    NO_BITS,
+    BitRange,
     deviation,
     difference,
     digit,
     exact_square,
     spanning,
     square_position,
-    widened,
 )
 from countwise.history.series import END, FIRST, NOW, SEED, START, Entries, SeriesBuffer
-from countwise.kernels.jit import at, kernel
+from countwise.kernels.calls import Call, bindable
+from countwise.kernels.jit import at
 
 
 class Sum(Aggregate):
@@ -43,9 +41,9 @@ class Sum(Aggregate):
         self._has_std, self.looks_back = "std" in request.features, request.all_time
         features = list(self.features)[: 2 + self._has_std]
         self.statistics = [Statistic(f, column, s) for f in features for s in request.window_spans]
-        self._bits, self._sums, self._squares = NO_BITS, range(0), range(0)
+        self._bits, self._sums, self._squares = BitRange(), range(0), range(0)
         self._totals: Totals = {f"values {column}": np.zeros(1, np.int64)}
-        self._lay_out(1)
+        self._lay_out()
 
     def start_from(self, totals: Totals) -> None:
         def places(kind: str) -> range:
@@ -54,60 +52,59 @@ class Sum(Aggregate):
 
         self._totals, self._sums = totals, places("sum")
         self._squares = places("squares") if self._has_std else range(0)
-        self._lay_out(len(self.state))
+        self._lay_out()
 
-    def update(self, buffer: SeriesBuffer, changed: Array) -> None:
+    def checkers(self, entries: Entries) -> list[Call]:
+        return [self._bits.checker(entries.values, self.column)]
+
+    def make_room(self, buffer: SeriesBuffer) -> bool:
+        if is_wider := (places := self._places(self._bits)) != (self._sums, self._squares):
+            self._sums, self._squares = places
+            self._lay_out()
+        return super().make_room(buffer) or is_wider
+
+    def updaters(self, buffer: SeriesBuffer, changed: Array) -> list[Call]:
         shape = self.column, self._sums.start, len(self._sums), self._squares.start
-        low, high = _update(
-            buffer.segments, changed, buffer.values, *shape, self._seeds, self.state
-        )
-        if low < self._bits[0] or high > self._bits[1]:
-            self._bits = min(low, self._bits[0]), max(high, self._bits[1])
-            if (places := self._places(*self._bits)) != (self._sums, self._squares):
-                self._sums, self._squares = places
-                self._lay_out(len(self.state))
-                buffer.version += 1
-                self.update(buffer, buffer.all_changed())
+        return [_update(buffer.segments, changed, buffer.values, *shape, self._seeds, self.state)]
 
-    def reader(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> Callable[[], Any]:
+    def readers(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> list[Call]:
         n_spans, sums, squares = len(self.request.window_spans), self._sums, self._squares
         shared = self.state, sums.start, len(sums), queries.edges
-        read_sums = partial(_read_sums, *shared, out[: 2 * n_spans])
+        read_sums = _read_sums(*shared, out[: 2 * n_spans])
         if not self._has_std:
-            return read_sums
+            return [read_sums]
         n_total, n_spread, place = exact_sum.std_work_space(sums, squares)
         work = np.empty(n_total, np.int64), np.empty(n_spread, np.int64), place
-        read_std = partial(_read_std, *shared, squares.start, *work, out[2 * n_spans :])
-        return lambda: (read_sums(), read_std())
+        read_std = _read_std(*shared, squares.start, *work, out[2 * n_spans :])
+        return [read_sums, read_std]
 
     def totals(self, entries: Entries) -> Totals:
         values = np.ascontiguousarray(entries.values[:, self.column])
         totals = {f"values {self.column}": (values == values).astype(np.int64)}
-        places = self._places(*exact_sum.bit_range(values))
+        places = self._places(BitRange.of(entries.values, self.column))
         for kind, some in zip(("sum", "squares"), places, strict=True):
             for place in some:
                 totals[self._name(kind, place)] = digits = np.empty(len(values), np.int64)
                 exact_sum.write_digits(values, place, kind == "squares", digits)
         return totals
 
-    def _places(self, low: int, high: int) -> tuple[range, range]:
-        squares = exact_sum.square_places_of(low, high) if self._has_std else range(0)
-        sums = spanning(self._sums, exact_sum.places_of(low, high))
-        return sums, spanning(self._squares, squares)
+    def _places(self, bits: BitRange) -> tuple[range, range]:
+        squares = bits.square_places if self._has_std else range(0)
+        return spanning(self._sums, bits.places), spanning(self._squares, squares)
 
     def _name(self, kind: str, place: int) -> str:
         return f"{kind} {self.column} {place}"
 
-    def _lay_out(self, n_positions: int) -> None:
+    def _lay_out(self) -> None:
         counts = self._totals[f"values {self.column}"]
         names = [self._name("sum", place) for place in self._sums]
         names += [self._name("squares", place) for place in self._squares]
         digits = (self._totals.get(name, np.zeros_like(counts)) for name in names)
         self._seeds = np.column_stack([counts, *digits])
-        self.state = np.zeros((n_positions, 1 + len(names)), np.int64)
+        self.state = np.zeros((1, 1 + len(names)), np.int64)
 
 
-@kernel
+@bindable
 def _update(
     segments: Array,
     changed: Array,
@@ -118,27 +115,24 @@ def _update(
     first_square_place: int,
     seeds: Array,
     state: Array,
-) -> tuple[int, int]:
-    """Returns the range of the values' bits. If the places do not hold it, the sums are void."""
-    (low, high), width = NO_BITS, state.shape[1]
-    for number in changed:
+) -> None:
+    width = state.shape[1]
+    for number in changed[1 : 1 + changed[0]]:
         segment = segments[at(number)]
         if segment[FIRST] == segment[START]:
             for i in range(width):
                 state[at(segment[START]), i] = seeds[at(segment[SEED]), i]
         for entry in range(segment[FIRST], segment[END]):
             value, before, after = values[at(entry), column], state[at(entry)], state[at(entry + 1)]
-            low, high = widened(low, high, value)
             after[0] = before[0] + (value == value)
             for i in range(n_places):
                 after[at(1 + i)] = before[at(1 + i)] + digit(value, first_place + i)
             for i in range(1 + n_places, width):
                 (square, rest), place = exact_square(value), first_square_place + i - 1 - n_places
                 after[at(i)] = before[at(i)] + digit(square, place) + digit(rest, place)
-    return low, high
 
 
-@kernel
+@bindable
 def _read_sums(state: Array, first_place: int, n_places: int, edges: Array, out: Array) -> None:
     n_spans = len(out) // 2
     for span in range(n_spans):
@@ -151,7 +145,7 @@ def _read_sums(state: Array, first_place: int, n_places: int, edges: Array, out:
             means[q] = sums[q] / means[q] if means[q] else np.nan
 
 
-@kernel
+@bindable
 def _read_std(
     state: Array,
     first_place: int,

@@ -10,18 +10,17 @@ there, as it leaves at the window's far edge like any other label:
 What these series hold is added to what the final labels of the same key and class give.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from countwise.core.arrays import Array, with_room
+from countwise.core.arrays import Array
 from countwise.history.aggregates.base import Aggregate, Queries, Request, Statistic
 from countwise.history.aggregates.decay import remaining
-from countwise.history.aggregates.exact_sum import bit_range, difference, digit, places_of, spanning
-from countwise.history.series import ALL_TIME, END, FIRST, NOW, START, SeriesBuffer
-from countwise.kernels.jit import at, kernel, step
+from countwise.history.aggregates.exact_sum import BitRange, difference, digit
+from countwise.history.series import ALL_TIME, END, FIRST, NOW, START, Entries, SeriesBuffer
+from countwise.kernels.calls import Call, bindable
+from countwise.kernels.jit import at, step
 
 OTHER_TIME, LABEL = range(2)  # the values of an entry. The first has the bits of a time.
 _NEAR, _FAR = range(2)
@@ -44,25 +43,24 @@ class Superseded(Aggregate):
         self.statistics += [Statistic("since"), Statistic("last", 0)]
         self._places, self.state = range(0), np.zeros((1, len(request.windows) + 1, 2, 1), np.int64)
         self._decayed = np.zeros((1, len(request.half_lives), 2))
-        self._tops = np.zeros(1, np.int64)
+        self._tops, self._bits = np.zeros(1, np.int64), BitRange()
 
-    def resize(self, n_positions: int) -> None:
-        super().resize(n_positions)
-        self._decayed = with_room(self._decayed, n_positions)
-        self._tops = with_room(self._tops, n_positions)
+    def checkers(self, entries: Entries) -> list[Call]:
+        return [] if self.column is None else [self._bits.checker(entries.values, LABEL)]
 
-    def update(self, buffer: SeriesBuffer, changed: Array) -> None:
-        if self.column is not None:
-            places = spanning(self._places, places_of(*bit_range(buffer.values[:, LABEL].copy())))
-            if places != self._places:
-                self.state = np.zeros((*self.state.shape[:-1], 1 + len(places)), np.int64)
-                self._places, changed = places, buffer.all_changed()
-                buffer.version += 1
-        _update(buffer.segments, changed, *self._arguments(buffer))
+    def make_room(self, buffer: SeriesBuffer) -> bool:
+        if is_wider := self._bits.places != self._places:
+            self._places = self._bits.places
+            self.state = np.zeros((1, *self.state.shape[1:3], 1 + len(self._places)), np.int64)
+        self._decayed, self._tops = buffer.grown(self._decayed), buffer.grown(self._tops)
+        return super().make_room(buffer) or is_wider
 
-    def reader(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> Callable[[], Any]:
+    def updaters(self, buffer: SeriesBuffer, changed: Array) -> list[Call]:
+        return [_update(buffer.segments, changed, *self._arguments(buffer))]
+
+    def readers(self, buffer: SeriesBuffer, queries: Queries, out: Array) -> list[Call]:
         arguments: tuple[Any, ...] = *self._arguments(buffer), self.request.unit, *queries, out
-        return partial(_read, *arguments)
+        return [_read(*arguments)]
 
     def _arguments(self, buffer: SeriesBuffer) -> tuple[Any, ...]:
         entries = buffer.times, buffer.values.view(buffer.times.dtype), buffer.values
@@ -77,7 +75,7 @@ def _add(before: Array, sign: int, label: float, first_place: int, after: Array)
         after[i] = before[i] + sign * digit(label, first_place + i - 1)
 
 
-@kernel
+@bindable
 def _update(
     segments: Array,
     changed: Array,
@@ -91,7 +89,7 @@ def _update(
     decayed: Array,
     tops: Array,
 ) -> None:
-    for number in changed:
+    for number in changed[1 : 1 + changed[0]]:
         for entry in range(segments[number, FIRST], segments[number, END]):
             time, other, label = times[entry], other_times[entry, OTHER_TIME], labels[entry, LABEL]
             sign, known, until = 1 if time < other else -1, min(time, other), max(time, other)
@@ -115,7 +113,7 @@ def _update(
             tops[entry + 1] = top
 
 
-@kernel
+@bindable
 def _read(
     times: Array,
     other_times: Array,
@@ -154,14 +152,14 @@ def _read(
 
 def combiner(
     final: dict[Statistic, int], ours: dict[Statistic, int], to: Array, added: Array
-) -> Callable[[], Any]:
+) -> Call:
     """The call that adds these statistics to those of the final labels. Each has its row."""
     sums = [(final[s], ours[s]) for s in final if s.feature in ("total", "sum")]
     since, last = (final.get(s, -1) for s in (Statistic("since"), Statistic("last", 0)))
-    return partial(_combine, np.array(sums, np.int64).reshape(-1, 2), since, last, to, added)
+    return _combine(np.array(sums, np.int64).reshape(-1, 2), since, last, to, added)
 
 
-@kernel
+@bindable
 def _combine(sums: Array, since: int, last: int, to: Array, added: Array) -> None:
     for i in range(len(sums)):
         for q in range(to.shape[1]):
