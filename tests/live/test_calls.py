@@ -21,7 +21,9 @@ from live.servers import wait_until
 
 import countwise
 from countwise import CountFeaturizer, HistoryFeaturizer, TableFeaturizer
+from countwise.core import modelfile
 from countwise.live import StoreError
+from countwise.live.entries import SNAPSHOT, Entry
 from countwise.live.status import open_store
 
 
@@ -242,7 +244,66 @@ def dense(features):
     return features.toarray() if hasattr(features, "toarray") else features
 
 
+@pytest.mark.parametrize(
+    "forms",
+    [(501, "00501"), ("00501", 501), ("2024-03-01T10:00", "2024-03-01 10:00"), ("1.50", 1.5)],
+)
+def test_workers_agree_on_a_key_that_comes_in_two_spellings(tmp_path, connect, forms):
+    """Whether they wrote it, refused it, replayed it alone or in a pile, or loaded a snapshot."""
+    store, expected = tmp_path / "events.db", fitted()
+    writers = [connect(store, expected, durable=False) for _ in range(2)]
+    with pytest.raises(ValueError, match="id of another event"):
+        writers[1].partial_fit([payment(10, card=forms[1]), payment(1, amount=0)])
+    for number in range(10, 200):
+        row = payment(number, card=forms[number % 2])
+        writers[number % 2].partial_fit_one(row), expected.partial_fit_one(row)
+    late = connect(store)
+    late.snapshot()
+    queries = [payment(200, card=form) for form in forms]
+    for live in (*writers, late, connect(store)):
+        for query in queries:
+            np.testing.assert_array_equal(live.transform_one(query), expected.transform_one(query))
+
+
 # Snapshots
+
+
+@pytest.mark.parametrize("touches_old", [False, True])
+def test_changes_go_on_while_a_compaction_or_a_snapshot_is_made(tmp_path, connect, touches_old):
+    settings = {"keep": 100, "label_time": "reported", "default_label": 0, "windows": [20, "all"]}
+    expected = fitted(payments(600), **settings | {"keep": None})
+    store = tmp_path / "events.db"
+    live = connect(store, fitted(**settings), durable=False).partial_fit(payments(10, 600))
+
+    def change(start):
+        for target in (live, expected):
+            for row in payments(start, start + 9):
+                target.partial_fit_one(row | {"card": f"new-{row['tx'] % 4}"})
+                target.add_label_one({"tx": row["tx"] - 30, "reported": row["at"]}, row["tx"] % 2)
+            target.add_labels({"tx": [start - 30, start + 1]}, [1, 1])
+
+    worker = live._worker
+    with worker._lock:  # which stops its background thread
+        worker._mark(Entry(SNAPSHOT, 400))
+        replica = worker._replica
+        change(600)
+        prepared = (compaction := replica.compaction).prepared(replica.history.recipe)
+        change(610)
+        assert replica.compaction is compaction
+        if touches_old:
+            with pytest.raises(ValueError, match="no event with that id"):
+                live.add_label_one({"tx": 7}, 1)
+        replica.adopt(compaction, prepared)
+        live.save(tmp_path / "before.cw")
+        encoded = replica.frozen(replica.model, canonical=True)
+        change(620)
+        for target in (live, expected):
+            target.forget_keys("card", "new-1")
+        modelfile.write(tmp_path / "frozen.cw", encoded()[0])
+    assert (tmp_path / "frozen.cw").read_bytes() == (tmp_path / "before.cw").read_bytes()
+    assert countwise.load(tmp_path / "before.cw")._model.table.history.compacted.n_events == 396
+    for each in (live, connect(store)):
+        assert_same(each, expected, 640)
 
 
 def test_a_worker_behind_the_trimmed_log_loads_the_snapshot(store, connect):

@@ -16,28 +16,68 @@ from countwise.core.messages import Message, Setting
 from countwise.definitions.keys import key_of
 from countwise.history.aggregates.base import Aggregate
 from countwise.history.events import UNKNOWN_KEY, timelines
-from countwise.history.history import Compacted, History
+from countwise.history.history import Compacted, History, View
 from countwise.history.index import ARCHIVED, Stream, aggregates_of
-from countwise.history.schema import Recipe, requests_of
+from countwise.history.schema import Recipe, Schema, requests_of
+from countwise.history.updates import update_of
 from countwise.kernels.hashing import hashes_of, mixed
+from countwise.kernels.jit import kernel
 from countwise.kernels.strings import Spans
 
 _BULK_PART, _BULK_EVENTS = 5, 5  # the bulk is a fifth of the events, and at least five
 _NEIGHBOURS = 100  # the events before a gap that show how far apart events usually are
 
 
-def compacted(history: History, recipe: Recipe) -> History:
-    """The history with what `keep` makes old compacted. It is the same one if nothing is."""
-    keep, delay = history.schema.keep, history.schema.delay_ticks
-    if keep is None:
-        return history
-    times = history.events.times
+def compaction_point(times: Array, schema: Schema) -> Tick | None:
+    """The time up to which `keep` makes the events with these times old, if it makes any."""
+    keep, delay = schema.keep, schema.delay_ticks
+    if keep is None or len(times) <= _BULK_EVENTS:
+        return None
     times = times if (times[1:] >= times[:-1]).all() else np.sort(times)
-    n_from_it_on = np.arange(len(times), _BULK_EVENTS, -1)
-    n_later = np.maximum(-(-n_from_it_on // _BULK_PART), _BULK_EVENTS)
-    is_old = times[: len(n_later)] + delay + keep.size < times[-n_later]
-    n_old = int(np.append(is_old, False).argmin())
-    return compacted_until(history, recipe, times[n_old - 1].item() + delay) if n_old else history
+    n_old = _count_old(times, times.dtype.type(delay), times.dtype.type(keep.size))
+    return times.item(n_old - 1) + delay if n_old else None
+
+
+@kernel
+def _count_old(times: Array, delay: Tick, keep: Tick) -> int:
+    for i in range(len(times) - _BULK_EVENTS):
+        n_later = max(-((i - len(times)) // _BULK_PART), _BULK_EVENTS)
+        if not times[i] + delay + keep < times[len(times) - n_later]:
+            return i
+    return len(times) - _BULK_EVENTS
+
+
+class Compaction:
+    """Compacting a history in another thread, while it goes on taking changes and queries.
+
+    `prepared` compacts a view of it, and `caught_up` then adds what has changed since. A change
+    that `affects` the old events must wait until that is done.
+    """
+
+    def __init__(self, history: History, recipe: Recipe, until: Tick) -> None:
+        self._history, self._view, self._recipe, self._until = history, View(history), recipe, until
+
+    def affects(self, pair: tuple[int, int] | None, time: Tick | None) -> bool:
+        """Whether a row with this id and time may be about an old event."""
+        history, last = self._history, self._until - self._history.schema.delay_ticks
+        event = -1 if pair is None or history.ids is None else history.ids.find_one(*pair)
+        is_held_old = event >= 0 and history.room.times.item(event) <= last
+        return is_held_old or (time is not None and time <= last)
+
+    def prepared(self, indexed_for: Recipe) -> History | None:
+        """The compacted history with its indexes, or None if no event is old."""
+        view = self._view.history()
+        if (rest := compacted_until(view, self._recipe, self._until)) is view:
+            return None
+        rest.make_room()
+        rest.indexes(indexed_for)
+        return rest
+
+    def caught_up(self, rest: History) -> History:
+        new = np.arange(self._view.size, self._history.size)
+        if len(rows := np.append(self._view.changed_rows, new)):
+            rest.apply(update_of(rest, self._history.as_rows().take(rows), is_merge=True))
+        return rest
 
 
 def compacted_until(history: History, recipe: Recipe, until: Tick) -> History:

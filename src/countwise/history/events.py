@@ -22,6 +22,7 @@ from countwise.history.series import Entries, series_of
 # was not read.
 MISSING_KEY, UNKNOWN_KEY = -1, -2
 
+CHANGEABLE = "codes", "labels", "label_times"  # the columns in which an event can change
 Corrections = Mapping[int, Labels]  # by row, for the few events whose labels are not plain
 
 

@@ -16,7 +16,14 @@ from countwise.definitions.classes import positions
 from countwise.definitions.keys import MISSING, SEPARATOR
 from countwise.definitions.spellings import FROM_NUMBERS
 from countwise.history.archive import Archive
-from countwise.history.events import UNKNOWN_KEY, Corrections, Events, Timeline, timelines
+from countwise.history.events import (
+    CHANGEABLE,
+    UNKNOWN_KEY,
+    Corrections,
+    Events,
+    Timeline,
+    timelines,
+)
 from countwise.history.hash_index import HashIndex
 from countwise.history.index import ARCHIVED, KEYED, Index, Indexes, Stream
 from countwise.history.labels import Classes, Labels
@@ -419,7 +426,7 @@ class View:
     def history(self) -> History:
         """A history that is only to be read, and whose ids cannot be looked up."""
         events = self._history.events
-        copies = {n: getattr(events, n).copy() for n in ("codes", "labels", "label_times")}
+        copies = {n: getattr(events, n).copy() for n in CHANGEABLE}
         for rows, before in self._undo[::-1]:  # it has every change that the copies may have
             for name, column in copies.items():
                 column[rows] = getattr(before, name)

@@ -167,7 +167,7 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
 
         def stage() -> list[Step]:
             nonlocal is_done
-            steps = stage_one(self._one_event(), row, y)
+            steps = stage_one(self.one_event(), row, y)
             is_done = steps is not None
             return [*steps, table.compact_if_due] if steps else []
 
@@ -225,18 +225,19 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
         return self.table.lock.read(self._transformer).layout.names
 
     def explain(self, row: Mapping[Any, Any]) -> Listing:
-        return self.table.lock.read(lambda: explanation(self._one_event(), row))
+        return self.table.lock.read(lambda: explanation(self.one_event(), row))
 
     def monitor(self) -> HistoryMonitor:
         return HistoryMonitor(self.table)
 
     def _features_of_one(self, row: Mapping[Any, Any]) -> Array:
-        return self._one_event().features(row)
+        return self.one_event().features(row)
 
     def _transformer(self) -> HistoryTransformer:
         return self._checked_table().transformer()
 
-    def _one_event(self) -> OneEvent:
+    def one_event(self) -> OneEvent:
+        """The calls for single events. They take no lock."""
         return self._checked_table().one_event()
 
     # What the parameters come to

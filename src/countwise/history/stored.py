@@ -12,7 +12,14 @@ from countwise.definitions.classes import sorted_classes
 from countwise.definitions.windows import LIMIT
 from countwise.history.aggregates.exact_sum import LARGEST
 from countwise.history.archive import Archive
-from countwise.history.events import UNKNOWN_KEY, Events, default_label, no_time, time_order
+from countwise.history.events import (
+    CHANGEABLE,
+    UNKNOWN_KEY,
+    Events,
+    default_label,
+    no_time,
+    time_order,
+)
 from countwise.history.hash_index import HashIndex
 from countwise.history.history import Compacted, History
 from countwise.history.index import Stream
@@ -33,13 +40,15 @@ def encode_history(history: History, canonical: bool) -> State:
         ]
     history = history.with_keys(kept)
     events, ids = history.events, None if history.ids is None else history.ids.pairs
-    order = _canonical_order(history) if canonical else (np.arange(history.size),) * 2
-    labelled = events.take(order[1])
-    events = events.take(order[0])._replace(
-        labels=labelled.labels, label_times=labelled.label_times
-    )
-    place = inverse(order[0]) if history.corrections else order[0]
-    corrections = sorted((place.item(row), held) for row, held in history.corrections.items())
+    corrections = sorted(history.corrections.items())
+    if canonical:
+        order, of_labels = _canonical_order(history)
+        labels = {name: getattr(events, name)[of_labels] for name in ("labels", "label_times")}
+        events, ids = events.take(order)._replace(**labels), None if ids is None else ids[order]
+        place = inverse(order) if corrections else order
+        corrections = sorted((place.item(row), held) for row, held in corrections)
+    else:  # the state must not share what can change in place
+        events = events._replace(**{name: getattr(events, name).copy() for name in CHANGEABLE})
     return {
         "schema": history.schema.encode(),
         "clock": history.clock and history.clock.name.lower(),
@@ -52,7 +61,7 @@ def encode_history(history: History, canonical: bool) -> State:
             "values": np.where(np.isnan(events.values), np.nan, events.values),
             "labels": events.labels,
             "label_times": None if history.schema.label_time is None else events.label_times,
-            "ids": None if ids is None else ids[order[0], : 1 + ids[:, 1].any()],
+            "ids": None if ids is None else ids[:, : 1 + ids[:, 1].any()],
             "only_labels": np.flatnonzero(~events.is_event),
         },
         "corrections": _encode_corrections(corrections, events.times.dtype),

@@ -13,7 +13,12 @@ from countwise.columns.labels import Labelling
 from countwise.core.locking import ReadWriteLock, Step, assign
 from countwise.core.messages import Message, Setting
 from countwise.definitions.keys import key_of, merged_strip
-from countwise.history.compaction import compacted, merged_archives, require_kept
+from countwise.history.compaction import (
+    compacted_until,
+    compaction_point,
+    merged_archives,
+    require_kept,
+)
 from countwise.history.history import History
 from countwise.history.labels import Classes, joined_classes
 from countwise.history.one_event import OneEvent
@@ -159,9 +164,14 @@ class HistoryTable(Table):
 
     def compact(self) -> None:
         """Compact what `keep` makes old. It takes a copy, so the next try waits until that pays."""
-        history = compacted(self.history, self.recipe)
+        history, until = self.history, compaction_point(self.history.events.times, self.schema)
+        history = history if until is None else compacted_until(history, self.recipe, until)
         compact_at = history.size + max(history.n_held // 4, _FEWEST_WORTH_COMPACTING)
         vars(self).update(history=history, compact_at=compact_at, _one_event=None)
+
+    def take_over(self, history: History) -> None:
+        """Go on with another history of the same events."""
+        vars(self).update(history=history, _one_event=None)
 
     def compact_if_due(self) -> None:
         if self.history.size >= self.compact_at and self.compacts and self.history.schema.keep:

@@ -115,7 +115,11 @@ def _recoded(
     """
     codes_of, new_keys = [], list[KeyTable | None]()
     for column, (table, keys) in enumerate(zip(history.keys, rows.keys, strict=True)):
-        codes, new = table.find(keys), None
+        codes, new = np.full(keys.size, UNSEEN_KEY, np.int32), None
+        used: Array | slice = slice(None)
+        if keys.size > 2 * rows.events.size:  # as when a few rows of another history come
+            used = np.unique(rows.events.codes[:, column].clip(0))
+        codes[used] = table.find(keys.take(used))
         if len(absent := (codes == ABSENT).nonzero()[0]):
             codes[absent], is_brought = UNSEEN_KEY, np.zeros(keys.size + 2, bool)
             is_brought[rows.events.codes[slice(None) if fresh is None else fresh, column]] = True

@@ -125,7 +125,7 @@ class LiveFeaturizer:
         >>> live.transform_one({"card": "a", "at": 2}).tolist()
         [1.0, 0.0, 0.0]
         """
-        return self._worker.read(lambda replica: replica.model.transform_one(row))
+        return self._worker.read(Replica.transform_one, row)
 
     def transform(self, X: Any) -> Any:
         """Make the features of events, without recording them. Each sees the earlier ones of `X`.
@@ -223,7 +223,7 @@ class LiveFeaturizer:
         >>> live.transform_one({"card": "a", "at": 3}).tolist()
         [2.0, 0.0, 0.0]
         """
-        self._worker.write(lambda replica: replica.row_entry(log.EVENT, row, y))
+        self._worker.write(Replica.row_entry, log.EVENT, row, y)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -247,7 +247,7 @@ class LiveFeaturizer:
         >>> live.transform_one({"card": "a", "at": 3}).tolist()
         [2.0, 0.0, 0.0]
         """
-        self._worker.write(lambda replica: replica.batch_entry(log.EVENTS, X, y))
+        self._worker.write(Replica.batch_entry, log.EVENTS, X, y)
         return self
 
     def add_label_one(self, row: Mapping[str, Any], y: Any = None) -> Self:
@@ -270,7 +270,7 @@ class LiveFeaturizer:
         >>> live.add_label_one({"tx": 1}, 1).transform_one({"card": "a", "at": 3}).tolist()
         [1.0, 0.0, 1.0]
         """
-        self._worker.write(lambda replica: replica.row_entry(log.LABEL, row, y))
+        self._worker.write(Replica.row_entry, log.LABEL, row, y)
         return self
 
     def add_labels(self, X: Any, y: Any = None) -> Self:
@@ -293,7 +293,7 @@ class LiveFeaturizer:
         >>> live.add_labels({"tx": [1]}, [0]).transform_one({"card": "a", "at": 3}).tolist()
         [1.0, 1.0, 0.0]
         """
-        self._worker.write(lambda replica: replica.batch_entry(log.LABELS, X, y))
+        self._worker.write(Replica.batch_entry, log.LABELS, X, y)
         return self
 
     def forget(self, X: Any) -> Self:
@@ -314,7 +314,7 @@ class LiveFeaturizer:
         >>> live.forget({"tx": [1]}).transform_one({"card": "a", "at": 3}).tolist()
         [0.0, 0.0, 0.0]
         """
-        self._worker.write(lambda replica: replica.batch_entry(log.FORGET, X, None))
+        self._worker.write(Replica.batch_entry, log.FORGET, X, None)
         return self
 
     def forget_keys(self, column: str, values: Any) -> Self:
@@ -339,7 +339,7 @@ class LiveFeaturizer:
         >>> live.forget_keys("card", "a").transform_one({"card": "a", "at": 3}).tolist()
         [0.0, 0.0, 0.0]
         """
-        self._worker.write(lambda replica: replica.erasure_entry(column, values))
+        self._worker.write(Replica.erasure_entry, column, values)
         self._worker.snapshot()
         return self
 
@@ -366,7 +366,8 @@ class LiveFeaturizer:
         >>> countwise.load("now.cw").transform_one({"card": "a", "at": 3}).tolist()
         [2.0, 0.0, 0.0]
         """
-        modelfile.write(path, self._worker.read(lambda replica: replica.model.encoded()))
+        encoded = self._worker.read(lambda replica: replica.frozen(replica.model, canonical=True))
+        modelfile.write(path, encoded()[0])
 
     def close(self) -> None:
         """Finish a snapshot that is under way, and let go of the store and of the memory.

@@ -8,7 +8,9 @@ An entry has only the columns that the model counts, so the rest of a row never 
 """
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +28,11 @@ EVENT, LABEL = "event", "label"  # a row and its label
 EVENTS, LABELS, FORGET = "events", "labels", "forget"  # columns and their labels
 WITH_ROWS = EVENT, LABEL, EVENTS, LABELS, FORGET
 ERASE = "erase"  # the name of a column, and values
-# These three have no effect on the features. See `Worker.snapshot`.
+# These three have no effect on the features. See `Worker.snapshot`. A SNAPSHOT may have the time up
+# to which every copy is to compact.
 SCRUB, SNAPSHOT, TRIMMED = "scrub", "snapshot", "trimmed"
 
+_has_date = re.compile(r"\d{4}-\d\d-\d\d").search
 JSON_TYPES = frozenset({str, int, float, bool, type(None)})
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _decode = json.JSONDecoder().decode
@@ -45,7 +49,7 @@ class Entry(NamedTuple):
 
 def decoded(bodies: Iterable[bytes]) -> list[Entry]:
     """One call of the parser for all of them."""
-    return [Entry(*fields) for fields in _decode(f"[{b','.join(bodies).decode()}]")]
+    return list(starmap(Entry, _decode(f"[{b','.join(bodies).decode()}]")))
 
 
 def plain(value: Any, name: str, role: Role, counted: Mapping[str, Any]) -> Any:
@@ -113,9 +117,17 @@ def as_batch(entries: Sequence[Entry], key_columns: Iterable[str]) -> Entry | No
     if any(row.keys() != names for row in rows):
         return None
     columns = {name: [row[name] for row in rows] for name in names}
-    for name in names & key_columns:  # 501 may stand for "00501", if that came before it
-        if len(set(map(type, columns[name])) - {type(None)}) > 1:
-            return None
+    if not all(_are_independent(columns[name]) for name in names & key_columns):
+        return None
     labels = [entry.y for entry in entries]
     kind = EVENTS if entries[0].kind == EVENT else LABELS
     return Entry(kind, columns, None if labels.count(None) == len(labels) else labels)
+
+
+def _are_independent(cells: Sequence[Any]) -> bool:
+    """Whether no key among these can settle the spelling of a later one.
+
+    501 stands for "00501" once that has come, and so do fractions and dates for their other forms.
+    """
+    kinds = set(map(type, cells)) - {type(None)}
+    return kinds <= {int} or (kinds == {str} and not _has_date("\n".join(filter(None, cells))))

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from countwise.live.store import Cursor, Record, Store, StoreError
+from countwise.live.store import CHUNKS_TO_DELETE, Cursor, Record, Store, StoreError
 
 try:
     import redis
@@ -54,11 +54,6 @@ for _, record in ipairs(records) do redis.call('XADD', log, record[1], unpack(re
 _SNAPSHOTS = """
 local published = redis.call('HGET', state, 'snapshot')
 local is_newer = not published or position(cursor) > position(published)
-local function delete_chunks(is_unwanted)
-    for _, field in ipairs(redis.call('HKEYS', chunks)) do
-        if is_unwanted(string.match(field, '^[^:]+')) then redis.call('HDEL', chunks, field) end
-    end
-end
 """
 _PUT_CHUNK = f"""{_SNAPSHOTS}
 return is_newer and redis.call('HSET', chunks, cursor .. ':' .. ARGV[2], ARGV[3]) >= 0
@@ -75,14 +70,20 @@ elseif #redis.call('XRANGE', log, cursor, cursor) == 0 then
     return false
 end
 -- Deleting comes first, since a full server takes no other first write.
-delete_chunks(function(of) return of ~= cursor and position(of) <= position(cursor) end)
+redis.call('HDEL', state, 'snapshot')
 redis.call('HSET', state, 'snapshot', cursor, 'manifest', ARGV[3])
 return true
 """
 _DISCARD = f"""{_SNAPSHOTS}
-delete_chunks(function(of)
-    return of ~= published and (of == cursor or position(of) < position(cursor))
-end)
+local n_left = {CHUNKS_TO_DELETE}
+for _, field in ipairs(redis.call('HKEYS', chunks)) do
+    local of = string.match(field, '^[^:]+')
+    if of ~= published and (of == cursor or position(of) < position(cursor)) then
+        if n_left == 0 then return false end
+        n_left = n_left - redis.call('HDEL', chunks, field)
+    end
+end
+return true
 """
 
 
@@ -98,7 +99,7 @@ class RedisStore(Store):
         self, after: Cursor, limit: int, stamp: int, body: bytes
     ) -> tuple[Cursor, list[Record]] | None:
         records = _records(self._run(_READ_AND_APPEND, _id(after), limit, stamp, body))
-        return None if records is None else (records.pop().cursor, records)
+        return None if records is None else (Cursor(*records.pop()[:2]), records)
 
     def trim(self, before: int, limit: int) -> bool:
         """Only the approximate form of XTRIM takes a limit."""
@@ -124,8 +125,8 @@ class RedisStore(Store):
     def publish(self, snapshot: Cursor, n_chunks: int, manifest: bytes) -> bool:
         return bool(self._run(_PUBLISH, _id(snapshot), n_chunks, manifest))
 
-    def discard(self, snapshot: Cursor) -> None:
-        self._run(_DISCARD, _id(snapshot))
+    def discard(self, snapshot: Cursor) -> bool:
+        return bool(self._run(_DISCARD, _id(snapshot)))
 
     def size(self) -> int:
         return sum(self._command(b"MEMORY", b"USAGE", key, b"SAMPLES", b"0") or 0 for key in _KEYS)
@@ -240,4 +241,4 @@ def _records(reply: bytes | None) -> list[Record] | None:
     if not reply:
         return None if reply is None else []
     fields = (line.split(b"-", 2) for line in reply.splitlines())
-    return [Record(Cursor(int(position), int(stamp)), body) for position, stamp, body in fields]
+    return [(int(position), int(stamp), body) for position, stamp, body in fields]

@@ -3,29 +3,36 @@
 Copies that have applied the same entries give the same features and refuse the same entries,
 whatever their windows and however they grouped the entries into batches. For that, a copy never
 compacts by itself: all do it at the same places in the log, and keep what the store's model needs.
+
+Only one thread at a time may use a copy, so single events take none of the model's locks.
 """
 
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any, cast
 
 import numpy as np
 
 from countwise.columns.frames import named_columns
 from countwise.columns.labels import one_column
+from countwise.columns.times import tick_of
 from countwise.core.arrays import Array
-from countwise.core.locking import Step
+from countwise.core.locking import Step, run
 from countwise.core.messages import unknown_column
+from countwise.core.modelfile import State
 from countwise.core.params import encode_params
 from countwise.definitions.keys import is_missing
 from countwise.history.archive import needs_of
-from countwise.history.compaction import lasting_aggregates
+from countwise.history.compaction import Compaction, lasting_aggregates
 from countwise.history.events import UNKNOWN_KEY
+from countwise.history.history import History, View
 from countwise.history.ids import id_of, read_ids
 from countwise.history.model import HistoryModel
 from countwise.history.one_event import require_row
+from countwise.history.stored import encode_history
 from countwise.live import entries as log
 from countwise.live.entries import JSON_TYPES, Entry, as_batch, plain, plain_column, reorderable
 from countwise.model import AnyModel
@@ -50,18 +57,59 @@ class Replica:
         has_texts = isinstance(stored, TableModel) and any(at.column for at in stored.parts)
         self._with_texts = cast(TableModel, stored) if has_texts else None
         self._table.compacts = False
+        self.compaction: Compaction | None = None  # that is under way
+        self._is_plain = self._with_texts is None and self._table.classes != []
         self._has_erased = bool((self._table.history.events.codes == UNKNOWN_KEY).any())
 
     def prepare(self) -> None:
         """Build the indexes, if loading or compaction has dropped them, before a request must."""
         history = self._table.history
         if history.indexed is None and history.clock is not None:
-            self._table.lock.read(history.indexes, self.history.recipe)
+            history.make_room()
+            history.indexes(self.history.recipe)
+
+    def transform_one(self, row: Mapping[str, Any]) -> Any:
+        if self.model is self.history:
+            return self.history.one_event().features(row)
+        return self.model.transform_one(row)
+
+    def frozen(self, model: LiveModel, canonical: bool) -> Callable[[], tuple[State, History]]:
+        """A call, for any thread, that gives the model's state and history as they are now."""
+        self.finish_compaction()
+        table, history = self._table, self._table.history
+        view = View(history)
+        try:  # all but the events is copied now
+            table.history = History.empty(history.schema, history.clock, history.classes)
+            state = model.encoded(canonical)
+        finally:
+            table.history = history
+        own = state["state"][HISTORY.kind] if isinstance(model, TableModel) else state
+
+        def encoded() -> tuple[State, History]:
+            own["state"] |= encode_history(then := view.history(), canonical)
+            return state, then
+
+        return encoded
+
+    def finish_compaction(self) -> None:
+        """Do now what the background thread has not yet done."""
+        if self.compaction is not None:
+            self.adopt(self.compaction, self.compaction.prepared(self.history.recipe))
+
+    def adopt(self, compaction: Compaction, prepared: History | None) -> None:
+        """Go on with the compacted history, unless another thread has finished the job first."""
+        if compaction is self.compaction:
+            if prepared is not None:
+                self._table.take_over(compaction.caught_up(prepared))
+            self.compaction = None
 
     # From a call to an entry
 
     def row_entry(self, kind: str, row: Mapping[str, Any], y: Any) -> Entry:
-        X = {name: row[name] for name in self._columns(kind == log.EVENT, require_row(row).keys())}
+        names = require_row(row).keys()
+        X = {name: row[name] for name in self._roles if name in names}
+        if len(X) < len(self._roles):
+            self._columns(kind == log.EVENT, names)
         if not JSON_TYPES.issuperset(map(type, X.values())):
             X = {n: plain(cell, n, self._roles[n], self._table.values) for n, cell in X.items()}
         if y is None and self._label is not None:
@@ -85,8 +133,7 @@ class Replica:
 
     def redacted(self, entry: Entry) -> Entry:
         """The entry without erased keys. A retry or a late label would put them back in the log."""
-        history = self._table.history
-        if not self._has_erased or history.ids is None:
+        if not self._has_erased or (history := self._table.history).ids is None:
             return entry
         if entry.kind in (log.EVENT, log.LABEL):
             pair = id_of(entry.X[self._id], history.schema.strip)
@@ -144,25 +191,35 @@ class Replica:
 
     # Applying entries
 
-    def check(self, entry: Entry) -> list[Step]:
-        """Raise what applying it would raise. Returns steps for `commit`; none for a mere retry."""
-        if self._table.classes == [] and entry.kind in log.WITH_ROWS and _has_labels(entry):
+    def stage(self, entry: Entry) -> list[Step]:
+        """Check a change. Returns the steps that make it, which are none for a mere retry.
+
+        A ValueError is a refusal.
+        """
+        kind, X, y = entry
+        if self.compaction is not None and self._affects(self.compaction, entry):
+            self.finish_compaction()
+        if self._is_plain and (kind == log.EVENT or kind == log.LABEL):
+            one = self.history.one_event()
+            steps = one.stage_event(X, y) if kind == log.EVENT else one.stage_label(X, y)
+            if steps is not None:
+                return steps
+        if self._table.classes == [] and kind in log.WITH_ROWS and _has_labels(entry):
             raise ValueError(
                 "The store's model has no labels, and the first ones would add columns under the "
                 "running workers. Start a new store, from a model with classes= or "
                 'target_type="numeric".'
             )
         try:
-            return self._table.lock.staged(self.apply, entry)
+            return self._table.lock.staged(self._change, entry)
         except ValueError as error:  # a live model has no refresh to advise
             error.args = (str(error).replace("pass refresh=True", "start a new store"),)
             raise
 
-    def commit(self, steps: Sequence[Step]) -> None:
-        self._table.lock.write(lambda: steps)
-
     def apply(self, entry: Entry) -> None:
-        """Make one change, whole or not at all. A ValueError is a refusal."""
+        run(self.stage(entry))
+
+    def _change(self, entry: Entry) -> None:
         kind, X, y = entry
         if kind in log.WITH_ROWS and self._with_texts is not None:
             _change_table(self._with_texts, entry)
@@ -179,20 +236,42 @@ class Replica:
         elif kind == log.ERASE:
             self.model.forget_keys(X, y)
             self._has_erased = True
-        elif kind == log.SNAPSHOT:
-            self._table.lock.write(lambda: [self._compact])
-        elif kind not in (log.SCRUB, log.TRIMMED):
+        elif kind == log.SNAPSHOT and X is not None:
+            self.compaction = Compaction(self._table.history, history_of(self.stored).recipe, X)
+        elif kind not in (log.SNAPSHOT, log.SCRUB, log.TRIMMED):
             raise LookupError(f"it has an entry of the unknown kind {kind!r}")
+
+    def _affects(self, compaction: Compaction, entry: Entry) -> bool:
+        """Whether the outcome of an entry may depend on the compaction."""
+        (kind, X, _), schema, clock = entry, self._table.schema, self._table.history.clock
+        if kind not in (log.EVENT, log.LABEL, log.EVENTS, log.LABELS) or clock is None:
+            return kind not in (log.SCRUB, log.TRIMMED)
+        ids, times = X[self._id], X.get(schema.time)
+        rows = [(ids, times)] if kind in (log.EVENT, log.LABEL) else zip_longest(ids, times or ())
+        try:
+            return any(
+                compaction.affects(
+                    id_of(id, schema.strip), None if at is None else tick_of(at, schema.time, clock)
+                )
+                for id, at in rows
+            )
+        except ValueError:  # it is refused either way
+            return False
 
     def replay(self, entries: Sequence[Entry]) -> None:
         """Apply other workers' entries. One that is refused lost a race, and all copies skip it."""
-        if len(entries) < _FEWEST_FOR_A_BATCH:
+        if len(entries) < _FEWEST_FOR_A_BATCH or self._awaits_first_label(entries):
             for entry in entries:
                 self._replay_one(entry)
             return
-        for run in reorderable(entries, self._id):
-            for some in ([e for e in run if (e.kind == log.LABEL) == i] for i in (False, True)):
+        for part in reorderable(entries, self._id):
+            for some in ([e for e in part if (e.kind == log.LABEL) == i] for i in (False, True)):
                 self._replay_alike(some)
+
+    def _awaits_first_label(self, entries: Sequence[Entry]) -> bool:
+        """Until one has come with the column of its time, it depends on the order which count."""
+        history, has_any = self._table.history, any(entry.y is not None for entry in entries)
+        return has_any and history.schema.label_time is not None and not history.has_labels
 
     def _replay_alike(self, entries: Sequence[Entry]) -> None:
         """As one batch if that works, and otherwise in halves."""
@@ -214,11 +293,6 @@ class Replica:
                 return self.apply(entry)
         except ValueError:
             return None
-
-    def _compact(self) -> None:
-        own, self._table.recipe = self._table.recipe, history_of(self.stored).recipe
-        self._table.compact()
-        self._table.recipe = own
 
 
 def _has_labels(entry: Entry) -> bool:

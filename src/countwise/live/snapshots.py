@@ -9,7 +9,7 @@ from countwise.core import modelfile
 from countwise.core.modelfile import State
 from countwise.live.store import FORMAT, Cursor, Store, StoreError
 
-_CHUNK_SIZE = 2**20
+_CHUNK_SIZE = 2**18
 
 
 class Manifest(NamedTuple):

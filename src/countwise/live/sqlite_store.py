@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
 from countwise.core.atomic import PathLike
-from countwise.live.store import Cursor, Record, Store, StoreError
+from countwise.live.store import CHUNKS_TO_DELETE, Cursor, Record, Store, StoreError
 
 if sys.platform != "win32":
     import fcntl
@@ -40,8 +40,9 @@ _IS_NEWER = "NOT EXISTS (SELECT 1 FROM snapshot WHERE position >= ?1)"
 _READ = """SELECT position, stamp, CASE WHEN position > ?1 THEN body END
     FROM log WHERE position >= ?1 ORDER BY position LIMIT ?2"""
 _APPEND = f"INSERT INTO log (stamp, body) SELECT ?3, ?4 WHERE {_IS_LOGGED}"
-_DISCARD = """DELETE FROM chunks WHERE (position < ?1 OR position = ?1 AND stamp = ?2)
-    AND (position, stamp) NOT IN (SELECT position, stamp FROM snapshot)"""
+_DISCARD = f"""DELETE FROM chunks WHERE rowid IN (
+    SELECT rowid FROM chunks WHERE (position < ?1 OR position = ?1 AND stamp = ?2)
+    AND (position, stamp) NOT IN (SELECT position, stamp FROM snapshot) LIMIT {CHUNKS_TO_DELETE})"""
 # A writer asks for the lock more often the longer it has waited, so that it is not starved.
 _FIRST_PAUSE, _SHORTEST_PAUSE = 0.001, 0.0001
 
@@ -56,9 +57,11 @@ def _connected(*, writes: bool) -> Callable[[_Method], _Method]:
         def call(store: "SqliteStore", *arguments: Any) -> Any:
             try:
                 store.open()
-                if not writes:
-                    return method(store, *arguments)
-                return store.in_turn(method, store, *arguments)
+                return (
+                    store.in_turn(method, store, *arguments)
+                    if writes
+                    else method(store, *arguments)
+                )
             except StoreError:
                 raise
             except (sqlite3.Error, OSError) as error:
@@ -84,7 +87,7 @@ class SqliteStore(Store):
         rows = self._db.execute(_READ, (after.position, limit + 1)).fetchall()
         if not rows or rows[0][:2] != after:
             return None
-        return [Record(Cursor(position, stamp), body) for position, stamp, body in rows[1:]]
+        return rows[1:]
 
     @_connected(writes=True)
     def append(
@@ -142,12 +145,11 @@ class SqliteStore(Store):
             db.execute("INSERT OR IGNORE INTO log VALUES (?, ?, x'')", snapshot)
             db.execute("DELETE FROM snapshot")
             db.execute("INSERT INTO snapshot VALUES (?, ?, ?)", (*snapshot, manifest))
-            db.execute("DELETE FROM chunks WHERE position <= ?1 AND stamp != ?2", snapshot)
         return True
 
     @_connected(writes=True)
-    def discard(self, snapshot: Cursor) -> None:
-        self._db.execute(_DISCARD, snapshot)
+    def discard(self, snapshot: Cursor) -> bool:
+        return self._db.execute(_DISCARD, snapshot).rowcount < CHUNKS_TO_DELETE
 
     def size(self) -> int:
         files = (Path(self._path + suffix) for suffix in ("", "-wal"))
@@ -185,16 +187,21 @@ class SqliteStore(Store):
         """Call a function while no other worker writes. A killed worker's lock is released."""
         if sys.platform == "win32":
             return write(*arguments)
-        deadline, pause = time.monotonic() + self.timeout, _FIRST_PAUSE
         try:
-            while not self._try_lock():  # waiting in `flock` could not time out
-                if time.monotonic() > deadline:
-                    raise StoreError(f"{self.name} has been locked for {self.timeout:g} s.")
-                time.sleep(pause)
-                pause = max(0.8 * pause, _SHORTEST_PAUSE)
+            if not self._try_lock():
+                self._wait_for_lock()
             return write(*arguments)
         finally:
             fcntl.flock(self._lock_file, fcntl.LOCK_UN)
+
+    def _wait_for_lock(self) -> None:
+        """Waiting in `flock` could not time out."""
+        deadline, pause = time.monotonic() + self.timeout, _FIRST_PAUSE
+        while not self._try_lock():
+            if time.monotonic() > deadline:
+                raise StoreError(f"{self.name} has been locked for {self.timeout:g} s.")
+            time.sleep(pause)
+            pause = max(0.8 * pause, _SHORTEST_PAUSE)
 
     def _try_lock(self) -> bool:
         try:

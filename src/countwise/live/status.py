@@ -8,7 +8,7 @@ from countwise.core.atomic import PathLike
 from countwise.live import entries as log
 from countwise.live.snapshots import Manifest, damaged, read_manifest
 from countwise.live.sqlite_store import SqliteStore
-from countwise.live.store import PAGE, Store
+from countwise.live.store import PAGE, Cursor, Store
 
 _URL = re.compile(r"\s*[A-Za-z+]{2,}:/|.*://")  # a mistyped one must not be shown as a path
 
@@ -35,8 +35,8 @@ def status_of(store: Store) -> Status:
     manifest = read_manifest(store)
     cursor, n_entries, last_event = manifest.cursor, 0, manifest.last_event
     while records := store.read(cursor, PAGE):
-        cursor = records[-1].cursor
-        for kind, X, _ in log.decoded(record.body for record in records):
+        cursor = Cursor(*records[-1][:2])
+        for kind, X, _ in log.decoded(body for _, _, body in records):
             n_entries += kind not in (log.SCRUB, log.SNAPSHOT, log.TRIMMED)
             if kind == log.EVENT:
                 last_event = X[manifest.time_column]

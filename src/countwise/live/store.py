@@ -8,7 +8,9 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 FORMAT = 1
-PAGE = 10_000  # the records that one call should read or delete
+PAGE = 10_000  # the records that one call should read
+# Deleting holds up every writer, so one call deletes only this many records or chunks.
+RECORDS_TO_DELETE, CHUNKS_TO_DELETE = 1000, 2
 
 
 class StoreError(OSError):
@@ -37,9 +39,7 @@ class Cursor(NamedTuple):
     stamp: int  # when the entry was written, in nanoseconds whose last digits are random
 
 
-class Record(NamedTuple):
-    cursor: Cursor
-    body: bytes  # it has no line break
+Record = tuple[int, int, bytes]  # a cursor's two fields, and a body that has no line break
 
 
 class Store(ABC):
@@ -86,12 +86,12 @@ class Store(ABC):
     def publish(self, snapshot: Cursor, n_chunks: int, manifest: bytes) -> bool:
         """Replace the snapshot, if this one is newer, is complete and has its cursor in the log.
 
-        One at position 0 starts the log of an empty store. Older chunks are deleted.
+        One at position 0 starts the log of an empty store.
         """
 
     @abstractmethod
-    def discard(self, snapshot: Cursor) -> None:
-        """Delete the unpublished chunks of this snapshot and of older ones."""
+    def discard(self, snapshot: Cursor) -> bool:
+        """Delete some unpublished chunks, of this snapshot or older. Returns True when done."""
 
     @abstractmethod
     def size(self) -> int:

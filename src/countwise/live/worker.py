@@ -8,7 +8,8 @@ including it. It holds no lock meanwhile, so another's entry may come first and 
 invalid, as when both use one id. Every copy then refuses it, and its writer raises the error.
 
 Snapshots. Any worker may take one, and any may be killed while it does. Whether one is due follows
-from the log alone, so there is no leader and no lease.
+from the log alone, so there is no leader and no lease. Snapshots and compaction work on a view of
+the history while requests go on, and hold the worker's lock only for short steps.
 """
 
 import atexit
@@ -22,13 +23,17 @@ from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakSet, ref
 
-from countwise.core.locking import Step
+from countwise.core.arrays import Array
+from countwise.core.locking import Step, run
 from countwise.core.modelfile import State
+from countwise.history.compaction import compaction_point
+from countwise.history.history import History
+from countwise.history.schema import Schema
 from countwise.live import entries as log
 from countwise.live.entries import Entry, decoded
 from countwise.live.replica import LiveModel, Replica, history_of
 from countwise.live.snapshots import Manifest, chunks_of, damaged, download, read_manifest
-from countwise.live.store import PAGE, Cursor, Record, Store, StoreError
+from countwise.live.store import PAGE, RECORDS_TO_DELETE, Cursor, Record, Store, StoreError
 from countwise.loading import load_with_checksum
 
 _POLL_SECONDS = 0.2
@@ -62,31 +67,31 @@ class Worker:
 
     # Requests
 
-    def read(self, answer: Callable[[Replica], _Result]) -> _Result:
+    def read(self, answer: Callable[..., _Result], *arguments: Any) -> _Result:
         """Answer from a copy that has every change that was acknowledged before this call."""
         with self._lock:
             self._start()
-            return answer(self._catch_up())
+            return answer(self._catch_up(), *arguments)
 
-    def write(self, make_entry: Callable[[Replica], Entry]) -> Replica:
-        """Record a change. Returns the copy, which is up to date as of that change."""
+    def write(self, make_entry: Callable[..., Entry], *arguments: Any) -> None:
+        """Record the change that `make_entry(replica, *arguments)` describes."""
         with self._lock:
             self._start()
             replica, is_fresh = self._replica or self._catch_up(), False
-            entry = make_entry(replica)
+            entry = make_entry(replica, *arguments)
             if entry.kind not in (log.EVENT, log.LABEL):  # only those are worth saving a read
                 replica, is_fresh = self._catch_up(), True
             while True:
                 try:
-                    steps = replica.check(entry)
+                    steps = replica.stage(entry)
                 except ValueError:
                     if is_fresh:
                         raise
                     steps = []
                 if is_fresh and not steps:  # a retry, of what the log has already
-                    return replica
+                    return
                 if steps and self._append(replica, entry, steps):
-                    return replica
+                    return
                 replica, is_fresh = self._catch_up(), True  # an old copy's refusal does not count
 
     def close(self) -> None:
@@ -106,22 +111,24 @@ class Worker:
             records = self._store.read(self._cursor, PAGE)
             if records is None:
                 self._lose_place()
-            else:
+                continue
+            if records:
                 self._replay(replica, records)
-                if len(records) < PAGE:
-                    return replica
+            if len(records) < PAGE:
+                return replica
 
     def _replay(self, replica: Replica, records: Sequence[Record]) -> None:
-        if not records:
-            return
-        if records[-1].cursor.position != self._cursor.position + len(records):
+        if records[-1][0] != self._cursor.position + len(records):
             raise damaged(self._store, "its log has a gap")
         self._replica = None  # if this is interrupted, the copy and the cursor may disagree
         try:
-            entries = decoded(record.body for record in records)
+            entries = decoded([body for _, _, body in records])
             replica.replay(entries)
             for record, entry in zip(records, entries, strict=True):
-                self._note(record, entry)
+                self._backlog += len(record[2])
+                if entry.kind not in log.WITH_ROWS:
+                    self._note(Cursor(*record[:2]), entry)
+            self._cursor = Cursor(*records[-1][:2])
         except (ValueError, LookupError, TypeError) as error:
             raise damaged(self._store, f"its log cannot be read ({error})") from error
         self._replica = replica
@@ -133,20 +140,23 @@ class Worker:
         if not (appended := self._store.append(self._cursor, PAGE, _new_stamp(), body)):
             return False
         cursor, missed = appended
-        self._replay(replica, missed)
+        if missed:
+            self._replay(replica, missed)
         while (n_missed := cursor.position - 1 - self._cursor.position) > 0:
             if not (records := self._store.read(self._cursor, min(n_missed, PAGE))):
                 return False
             self._replay(replica, records)
         self._replica, refusal = None, None
-        if steps and logged == entry and cursor.position == checked_at + 1:
-            replica.commit(steps)
+        if steps and logged is entry and cursor.position == checked_at + 1:
+            run(steps)
         else:
             try:
                 replica.apply(logged)
             except ValueError as error:
                 refusal = error
-        self._note(Record(cursor, body), logged)
+        self._cursor, self._backlog = cursor, self._backlog + len(body)
+        if logged.kind not in log.WITH_ROWS:
+            self._note(cursor, logged)
         self._replica = replica
         if (self._unscrubbed or 0) > checked_at and replica.redacted(logged) != logged:
             self._append(replica, Entry(log.SCRUB))  # its key was erased while it was on its way
@@ -154,16 +164,14 @@ class Worker:
             raise refusal
         return True
 
-    def _note(self, record: Record, entry: Entry) -> None:
-        """Move the cursor, and keep track of what makes a snapshot due."""
-        self._cursor = record.cursor
-        self._backlog += len(record.body)
+    def _note(self, cursor: Cursor, entry: Entry) -> None:
+        """Keep track of what makes a snapshot due."""
         if entry.kind in (log.ERASE, log.SCRUB):
-            self._unscrubbed = record.cursor.position
+            self._unscrubbed = cursor.position
         if entry.kind == log.ERASE:  # its writer goes on to take a snapshot
-            self._claimed_at = record.cursor.stamp
+            self._claimed_at = cursor.stamp
         elif entry.kind == log.SNAPSHOT:
-            self._claimed_at, self._claimed_backlog = record.cursor.stamp, self._backlog
+            self._claimed_at, self._claimed_backlog = cursor.stamp, self._backlog
         elif entry.kind == log.TRIMMED:
             position, self._snapshot_size = entry.X, entry.y
             self._backlog, self._claimed_backlog = self._backlog - self._claimed_backlog, 0
@@ -206,7 +214,8 @@ class Worker:
         """Make a model the first snapshot of an empty store. Of several that try, one succeeds."""
         if self._locked(self._store.manifest) is None:
             cursor = Cursor(0, _new_stamp())
-            self._upload(model.encoded(False), _manifest_of(model, cursor.stamp, cursor, None))
+            history = history_of(model).table.history
+            self._upload(model.encoded(False), _manifest_of(history, cursor.stamp, cursor, None))
 
     def snapshot(self) -> None:
         """Store the model as it is now, and delete the log that this makes needless.
@@ -215,11 +224,18 @@ class Worker:
         TRIMMED tells them that it is done; without it one of them will do it again.
         """
         with self._snapshot_lock:
+            times, schema = self.read(_times_and_schema)
+            self._locked(self._mark, Entry(log.SNAPSHOT, compaction_point(times, schema)))
+            del times
+            self._compact()
             with self._lock:
-                self._start()
-                model = self._mark(Entry(log.SNAPSHOT)).stored
-                manifest = _manifest_of(model, self._origin, self._cursor, self._unscrubbed)
-                state, previous = model.encoded(False), read_manifest(self._store).cursor
+                replica = self._catch_up()
+                encoded = replica.frozen(replica.stored, canonical=False)
+                place = self._origin, self._cursor, self._unscrubbed
+                previous = read_manifest(self._store).cursor
+            state, history = encoded()
+            manifest = _manifest_of(history, *place)
+            del encoded, history
             published, position = self._upload(state, manifest), manifest.cursor.position
             del state
             self._require_same_store(published)
@@ -227,11 +243,23 @@ class Worker:
                 raise StoreError(f"{self._store.name} lost a snapshot while it was being written.")
             # Workers that lag a little are spared a reload, unless the log has an erased key.
             kept = position if manifest.unscrubbed else min(previous.position, position)
-            while not self._locked(self._store.trim, kept, PAGE):
+            while not self._locked(self._store.trim, kept, RECORDS_TO_DELETE):
                 time.sleep(_PAUSE_SECONDS)
             if manifest.unscrubbed:
                 self._scrub()
             self._locked(self._mark, Entry(log.TRIMMED, position, published.size))
+
+    def _compact(self) -> None:
+        """Do the work of any compaction that the log has asked for."""
+        with self._compaction_lock:
+            replica: Replica = self.read(lambda replica: replica)
+            if (compaction := replica.compaction) is not None:
+                prepared = compaction.prepared(replica.history.recipe)
+                with self._lock:
+                    if replica is self._replica:
+                        self._replica = None  # if this is interrupted, the copy is unfinished
+                        replica.adopt(compaction, prepared)
+                        self._replica = replica
 
     def _scrub(self) -> None:
         deadline = time.monotonic() + self._store.timeout
@@ -243,10 +271,9 @@ class Worker:
                 )
             time.sleep(_POLL_SECONDS)
 
-    def _mark(self, entry: Entry) -> Replica:
-        while not self._append(replica := self._catch_up(), entry):
+    def _mark(self, entry: Entry) -> None:
+        while not self._append(self._catch_up(), entry):
             pass
-        return replica
 
     def _upload(self, state: State, manifest: Manifest) -> Manifest:
         """Returns the manifest of the published snapshot, which may be another worker's."""
@@ -262,8 +289,13 @@ class Worker:
                 self._locked(store.publish, cursor, len(sizes), manifest.encoded())
         finally:
             with suppress(StoreError):  # a full store needs the room
-                self._locked(store.discard, cursor)
+                self._discard(cursor)
+        self._discard(cursor)  # an erasure must not pass for done if that has failed
         return self._locked(read_manifest, store)
+
+    def _discard(self, snapshot: Cursor) -> None:
+        while not self._locked(self._store.discard, snapshot):
+            time.sleep(_PAUSE_SECONDS)
 
     def _is_snapshot_due(self) -> bool:
         limit = max(_SMALLEST_BACKLOG, _BACKLOG_SHARE * self._snapshot_size)
@@ -282,6 +314,7 @@ class Worker:
         try:
             if not is_closing:
                 self.read(Replica.prepare)
+                self._compact()
             if self._is_snapshot_due() and not self._snapshot_lock.locked():
                 self.snapshot()
         except Exception as error:
@@ -302,7 +335,7 @@ class Worker:
 
     def _reset_threading(self) -> None:
         self._lock, self._snapshot_lock = threading.RLock(), threading.Lock()
-        self._stop, self._thread = threading.Event(), None
+        self._compaction_lock, self._stop, self._thread = threading.Lock(), threading.Event(), None
 
     def before_fork(self) -> None:
         """A child must find the copy between two changes, and must not inherit a connection."""
@@ -327,12 +360,17 @@ def _maintain(reference: "ref[Worker]", stop: threading.Event) -> None:
         del worker
 
 
+def _times_and_schema(replica: Replica) -> tuple[Array, Schema]:
+    """Times are only appended, so another thread may read these."""
+    history = replica.history.table.history
+    return history.events.times, history.schema
+
+
 def _new_stamp() -> int:
     return time.time_ns() ^ _random.getrandbits(20)
 
 
-def _manifest_of(model: LiveModel, origin: int, cursor: Cursor, unscrubbed: int | None) -> Manifest:
-    history = history_of(model).table.history
+def _manifest_of(history: History, origin: int, cursor: Cursor, unscrubbed: int | None) -> Manifest:
     last = history.clock.shown(history.latest) if history.clock and history.latest else None
     return Manifest(origin, cursor, 0, 0, unscrubbed, history.n_events, history.schema.time, last)
 
