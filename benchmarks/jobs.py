@@ -123,7 +123,7 @@ _JOBS = {
 }
 
 
-def _seconds(arguments: list[str]) -> float:
+def seconds_of_process(arguments: list[str]) -> float:
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     start = time.perf_counter()
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
@@ -132,7 +132,7 @@ def _seconds(arguments: list[str]) -> float:
 
 def compare(title: str, ours: list[str], theirs: list[str], runs: int) -> None:
     """The two take turns. The first turn compiles and fills the caches, and is left out."""
-    turns = [(_seconds(ours), _seconds(theirs)) for _ in range(runs + 1)][1:]
+    turns = [(seconds_of_process(ours), seconds_of_process(theirs)) for _ in range(runs + 1)][1:]
     own, peer = map(statistics.median, zip(*turns, strict=True))
     ratios = [b / a for a, b in turns]
     spread = f"({min(ratios):.1f} to {max(ratios):.1f})"

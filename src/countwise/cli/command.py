@@ -4,6 +4,7 @@ Typer does the same, but it imports Pydantic, which adds a tenth of a second to 
 """
 
 import inspect
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
@@ -14,7 +15,6 @@ from typing import Any, Literal, Union, get_args, get_origin
 import click
 
 from countwise.cli.console import Misuse, messages
-from countwise.core.start_up import start_arrow_without_pandas
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Command(click.Command):
         for name, group in self._groups.items():
             values[name] = group(*(values.pop(item.name) for item in fields(group)))
         with messages():
-            start_arrow_without_pandas()
+            _start_arrow_without_pandas()
             ctx.invoke(self._function, **values)
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
@@ -129,3 +129,23 @@ def _type_of(kind: Any, lowest: Any = None, highest: Any = None) -> Any:
 def _as_annotated(parameter: click.Parameter, value: Any) -> Any:
     """Click gives a tuple for a list, and an empty one if the flag was left out."""
     return list(value) or None if parameter.multiple or parameter.nargs == -1 else value
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _start_arrow_without_pandas() -> None:
+    """Before its first array, Arrow imports pandas if it can, which takes 0.15 s.
+
+    It tries just once by itself, and again only when it is asked for something of pandas.
+    """
+    import pyarrow as pa
+
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(finder)
