@@ -10,6 +10,7 @@ from countwise.columns.key_sets import KeySet
 from countwise.columns.spellings import CountedValues, GrowingShapes, ValuesOfCross
 from countwise.core.arrays import Array
 from countwise.definitions.spellings import drops_padding, other_keys, unpadded
+from countwise.kernels.key_table import ABSENT
 from countwise.kernels.strings import Spans
 from countwise.tables.counts import Counts
 from countwise.tables.index import ExactIndex
@@ -42,6 +43,14 @@ class _OfColumn(CountedValues):
 
     def has(self, keys: Spans) -> Array:
         return self._counts.has(keys)
+
+    def key_for(self, value: Any, own: bytes) -> bytes:
+        """A key that has rows is the value's own, which spares the search for other spellings."""
+        if isinstance(index := self._counts.index, ExactIndex) and type(value) is not int:
+            cell = index.table.find_one(own)
+            if cell != ABSENT and self._counts.floats_of(cell)[-1] > 0:
+                return own
+        return super().key_for(value, own)
 
 
 class _OfSketchedCross(CountedValues):

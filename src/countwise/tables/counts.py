@@ -63,12 +63,12 @@ class Counts:
         floats = self._sums.floats(wanted[is_known])
         return floats, places.astype(np.int32), np.arange(len(codes), dtype=np.int32)
 
-    def reader(self) -> Callable[[int], Array]:
-        """The quickest way from one cell to the floats of its first fold, until the next change."""
+    def floats_of(self, cell: int) -> Array:
+        """The statistics of one cell's first fold."""
         sums = self._sums
         if isinstance(sums, DenseSums):
-            return sums.values[:, 0].__getitem__
-        return lambda cell: sums.floats(slice(cell, cell + 1))[0, 0]
+            return sums.values[cell, 0]
+        return sums.floats(slice(cell, cell + 1))[0, 0]
 
     def cells_in_use(self) -> Array:
         return np.flatnonzero(self.sums.in_use())
