@@ -1,6 +1,6 @@
 """A live history against Redis sorted sets with a Lua script: score an event, then record it.
 
-python -m benchmarks.live [--events N] [--requests N] [--only TEXT]
+python -m benchmarks.live [--events N] [--requests N] [--only TEXT] [--keep DAYS]
 
 Both give the same 24 features: the count, sum, mean and maximum of the amounts in 1, 7 and 30 days,
 for a card and a terminal. The stored events span 100 days, in which a card has 200 and a terminal
@@ -17,6 +17,7 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,7 @@ from benchmarks.harness import print_machine
 DAY, HOT_CARD, HOT_EVENTS = 86_400, 0, 28_000
 WINDOWS = [DAY, 7 * DAY, 30 * DAY]
 END = 100 * DAY
+PAUSE = 0.001  # between the requests that go on during a snapshot
 
 # A member is "amount:id", so a retry counts once. One scan of a key serves its three windows.
 SCRIPT = """
@@ -167,28 +169,28 @@ def measure(make_scorer, rows, n_workers, client):
 
 
 def measure_upkeep(address, rows):
-    """What a worker pays outside of requests, and the longest request beside a snapshot."""
+    """What a worker pays outside of requests, and what requests wait while it does."""
     before, start = resident_mb(), time.perf_counter()
-    live = countwise.live.connect(address)
-    print(
-        f"connect {time.perf_counter() - start:.1f} s, {resident_mb() - before:,.0f} MB", end="; "
-    )
-    live.transform_one(rows[0])
+    live, rows = countwise.live.connect(address, durable=False), iter(rows)
+    print(f"connect {time.perf_counter() - start:.1f} s, {resident_mb() - before:,.0f} MB")
+    for row in islice(rows, 20):
+        live.partial_fit_one(row).transform_one(row)
+    live.forget_keys("card", row["card"]).snapshot()  # which loads their kernels
     for name, job in (
         ("snapshot", live.snapshot),
-        ("erasure", partial(live.forget_keys, "card", rows[0]["card"])),
+        ("erasure", partial(live.forget_keys, "card", row["card"] + 1)),
     ):
-        thread, longest, start = threading.Thread(target=job), 0, time.perf_counter()
+        thread, seconds, start = threading.Thread(target=job), [], time.perf_counter()
         thread.start()
         while thread.is_alive():
-            before = time.perf_counter()
-            time.sleep(0.001)
-            live.transform_one(rows[0])
-            longest = max(longest, time.perf_counter() - before)
-        print(
-            f"{name} {time.perf_counter() - start:.1f} s, longest request {longest:.2f} s", end="; "
-        )
-    print(flush=True)
+            row, before = next(rows), time.perf_counter()
+            time.sleep(PAUSE)  # waking up counts too, since it must wait for the GIL
+            live.transform_one(row)
+            live.partial_fit_one(row)
+            seconds.append(time.perf_counter() - before - PAUSE)
+        p99, longest = np.percentile(seconds, [99, 100]) * 1000
+        total = time.perf_counter() - start
+        print(f"  {name} {total:.1f} s; requests: p99 {p99:.1f} ms, longest {longest:.0f} ms")
 
 
 def resident_mb():
@@ -211,6 +213,7 @@ def main():
     parser.add_argument("--events", type=int, default=1_000_000, help="stored beforehand")
     parser.add_argument("--requests", type=int, default=8000)
     parser.add_argument("--only", default="", help="run the cases whose name has this text")
+    parser.add_argument("--keep", type=int, help="days, so that each snapshot compacts")
     options = parser.parse_args()
     print_machine(["countwise", "redis"])
     events, n_used = stored_events(options.events), options.events
@@ -230,6 +233,7 @@ def main():
         windows=WINDOWS,
         features=["total", "sum", "mean", "max"],
         fill_value=-1,
+        keep=options.keep and options.keep * DAY,
     ).fit(events)
     with tempfile.TemporaryDirectory() as folder, redis_server(folder) as (client, url):
         contenders = {
@@ -262,9 +266,10 @@ def main():
                     )
         for name, address in (("SQLite", Path(folder, "events.db")), ("Redis", url)):
             if options.only in f"upkeep, {name}":
+                client.config_set("appendfsync", "no")
                 print(f"upkeep, {name}: ", end="", flush=True)
                 spawn = multiprocessing.get_context("spawn")
-                process = spawn.Process(target=measure_upkeep, args=(address, requests(1)))
+                process = spawn.Process(target=measure_upkeep, args=(address, requests(60_000)))
                 process.start()
                 process.join()
 

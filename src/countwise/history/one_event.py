@@ -40,7 +40,7 @@ _NewKeys = list[tuple[int, bytes]]
 
 _NO_ID = 0, 0
 _PLAIN = frozenset({int, str})  # cells of these types are equal only if their keys are
-_MOST_REMEMBERED = 2**15  # codes of one column
+_MOST_REMEMBERED = 2**16  # codes of one column
 
 
 class OneEvent:
@@ -74,6 +74,20 @@ class OneEvent:
 
     def _wanted(self, columns: Iterable[tuple[int, KeySet]]) -> _Wanted:
         return [(i, names, itemgetter(*names), self._known_keys[i]) for i, names in columns]
+
+    def remember_keys(self) -> None:
+        """Spare the first event of each key the slow look-up, as far as there is room."""
+        for (_, columns, _, known), table in zip(self._coded, self.history.keys, strict=True):
+            if len(columns) == 1:
+                are_numbers = columns[0] in self.history.numbers
+                keys = table.keys.take(slice(_MOST_REMEMBERED // 2)).to_bytes()
+                cells = (
+                    int(k)
+                    if are_numbers and k.isdigit() and len(k) < 20
+                    else k.decode(errors="replace")
+                    for k in keys
+                )
+                known.update((c, code) for code, c in enumerate(cells) if key_of(c) == keys[code])
 
     def features(self, row: Row, time: Tick | None = None) -> Array:
         history, transformer = self.history, self.transformer
@@ -181,7 +195,7 @@ class OneEvent:
     ) -> tuple[int, bool]:
         """A key's code, and whether the history has the key just as the row spells it."""
         schema, table = self._schema, self.history.keys[position]
-        keys = [key_of(row[name]) for name in columns]
+        keys = list(map(key_of, map(row.__getitem__, columns)))
         keys = [stripped_key(key, schema.strip) for key in keys] if schema.strip else keys
         if (code := table.find_one(key := SEPARATOR.join(keys))) != ABSENT:
             return code, True

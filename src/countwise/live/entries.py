@@ -35,7 +35,7 @@ SCRUB, SNAPSHOT, TRIMMED = "scrub", "snapshot", "trimmed"
 _has_date = re.compile(r"\d{4}-\d\d-\d\d").search
 JSON_TYPES = frozenset({str, int, float, bool, type(None)})
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_decode = json.JSONDecoder().decode
+_decode = json.JSONDecoder().raw_decode
 
 
 class Entry(NamedTuple):
@@ -49,7 +49,10 @@ class Entry(NamedTuple):
 
 def decoded(bodies: Iterable[bytes]) -> list[Entry]:
     """One call of the parser for all of them."""
-    return list(starmap(Entry, _decode(f"[{b','.join(bodies).decode()}]")))
+    fields, end = _decode(text := f"[{b','.join(bodies).decode()}]")
+    if end < len(text):
+        raise ValueError("an entry has text after its end")
+    return list(starmap(Entry, fields))
 
 
 def plain(value: Any, name: str, role: Role, counted: Mapping[str, Any]) -> Any:

@@ -6,6 +6,7 @@ transaction. No key has an expiry time, so only an `allkeys-*` policy could evic
 """
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -136,13 +137,16 @@ class RedisStore(Store):
         self._connection.disconnect()
 
     def _run(self, script: str, *arguments: bytes | int) -> Any:
-        words = [b"%d" % word if isinstance(word, int) else word for word in arguments]
+        rest = b"".join(map(_packed, arguments))
         try:
-            return self._command(b"EVALSHA", _digest(script), b"3", *_KEYS, *words)
+            return self._exchange(_script_call(script, len(arguments), False) + rest)
         except _UnknownScript:
-            return self._command(b"EVAL", (_PRELUDE + script).encode(), b"3", *_KEYS, *words)
+            return self._exchange(_script_call(script, len(arguments), True) + rest)
 
     def _command(self, *words: bytes) -> Any:
+        return self._exchange(_command(words))
+
+    def _exchange(self, command: bytes) -> Any:
         """A connection that has been open may be dead, so it gets a second try with a new one.
 
         That may repeat an append, which does no more harm than any other retry.
@@ -152,7 +156,8 @@ class RedisStore(Store):
             if not was_open:
                 self._check_server()
             self._is_open = False  # after any interruption, a reply may still be on its way
-            reply = self._send(*words)
+            self._connection.send_packed_command([command], check_health=False)
+            reply = self._connection.read_response()
             self._is_open = True
             return reply
         except redis.exceptions.NoScriptError:
@@ -162,15 +167,13 @@ class RedisStore(Store):
             raise
         except (redis.RedisError, OSError) as error:
             if was_open and isinstance(error, redis.ConnectionError):
-                return self._command(*words)
+                return self._exchange(command)
             reason, password = str(error).rstrip("."), self._connection.password
             reason = reason.replace(password, "***") if password else reason  # it may quote AUTH
             raise StoreError(f"Cannot use {self.name}: {reason}.") from None
 
     def _send(self, *words: bytes) -> Any:
-        """It packs the command itself: redis-py takes longer for that than Redis to run it."""
-        packed = b"".join([b"$%d\r\n%s\r\n" % (len(word), word) for word in words])
-        self._connection.send_packed_command([b"*%d\r\n%s" % (len(words), packed)])
+        self._connection.send_packed_command([_command(words)])
         return self._connection.read_response()
 
     def _check_server(self) -> None:
@@ -228,9 +231,23 @@ def _parse(url: str, timeout: float) -> tuple[str, Any]:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}", connection
 
 
+def _packed(word: bytes | int) -> bytes:
+    """Commands are packed here: redis-py takes longer for that than Redis takes to run them."""
+    word = b"%d" % word if isinstance(word, int) else word
+    return b"$%d\r\n%s\r\n" % (len(word), word)
+
+
+def _command(words: Sequence[bytes], n_more: int = 0) -> bytes:
+    return b"*%d\r\n%s" % (len(words) + n_more, b"".join(map(_packed, words)))
+
+
 @cache
-def _digest(script: str) -> bytes:
-    return hashlib.sha1((_PRELUDE + script).encode(), usedforsecurity=False).hexdigest().encode()
+def _script_call(script: str, n_arguments: int, with_source: bool) -> bytes:
+    """The command that runs a script, up to its arguments."""
+    source = (_PRELUDE + script).encode()
+    digest = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
+    start = (b"EVAL", source) if with_source else (b"EVALSHA", digest)
+    return _command([*start, b"3", *_KEYS], n_arguments)
 
 
 def _id(cursor: Cursor) -> bytes:

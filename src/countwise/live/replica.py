@@ -58,7 +58,6 @@ class Replica:
         self._with_texts = cast(TableModel, stored) if has_texts else None
         self._table.compacts = False
         self.compaction: Compaction | None = None  # that is under way
-        self._is_plain = self._with_texts is None and self._table.classes != []
         self._has_erased = bool((self._table.history.events.codes == UNKNOWN_KEY).any())
 
     def prepare(self) -> None:
@@ -67,6 +66,7 @@ class Replica:
         if history.indexed is None and history.clock is not None:
             history.make_room()
             history.indexes(self.history.recipe)
+            self.history.one_event().remember_keys()
 
     def transform_one(self, row: Mapping[str, Any]) -> Any:
         if self.model is self.history:
@@ -199,7 +199,7 @@ class Replica:
         kind, X, y = entry
         if self.compaction is not None and self._affects(self.compaction, entry):
             self.finish_compaction()
-        if self._is_plain and (kind == log.EVENT or kind == log.LABEL):
+        if self._with_texts is None and (kind == log.EVENT or kind == log.LABEL):
             one = self.history.one_event()
             steps = one.stage_event(X, y) if kind == log.EVENT else one.stage_label(X, y)
             if steps is not None:
@@ -287,7 +287,7 @@ class Replica:
     def _replay_one(self, entry: Entry) -> None:
         try:
             if entry.kind not in (log.FORGET, log.ERASE):
-                return self.apply(entry)
+                return run(self.stage(entry))
             with warnings.catch_warnings():  # its writer was told of what was not there
                 warnings.simplefilter("ignore")
                 return self.apply(entry)

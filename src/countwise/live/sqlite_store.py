@@ -4,8 +4,12 @@ In WAL mode readers never wait for the writer, and `synchronous=FULL` puts each 
 before it returns. Writers take turns by a lock on a file of their own, for two reasons. SQLite's
 own wait sleeps for up to 100 ms at a time, and before version 3.51.3 a checkpoint that runs beside
 another connection's write can damage the database.
+
+That file is also shared memory, which holds the stamp of the log's last record, or 0 while that is
+in doubt. A worker that has applied that record needs no query to know that it is up to date.
 """
 
+import mmap
 import os
 import sqlite3
 import sys
@@ -45,6 +49,8 @@ _DISCARD = f"""DELETE FROM chunks WHERE rowid IN (
     AND (position, stamp) NOT IN (SELECT position, stamp FROM snapshot) LIMIT {CHUNKS_TO_DELETE})"""
 # A writer asks for the lock more often the longer it has waited, so that it is not starved.
 _FIRST_PAUSE, _SHORTEST_PAUSE = 0.001, 0.0001
+# A worker trusts its lock file for this long. Whoever makes a new one waits until all have noticed.
+_LEASE_SECONDS = 0.01
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -76,14 +82,24 @@ def _connected(*, writes: bool) -> Callable[[_Method], _Method]:
 class SqliteStore(Store):
     _db: sqlite3.Connection
     _lock_file: BinaryIO
+    _head: memoryview
 
     def __init__(self, path: PathLike, durable: bool, timeout: float, create: bool) -> None:
         self.name, self._path = os.fspath(path), os.path.realpath(path)
         self._durable, self.timeout, self._create = durable, timeout, create
         self._inode: int | None = None  # of the file, while it is open
+        self._trusted_until = 0.0
+
+    def read(self, after: Cursor, limit: int) -> list[Record] | None:
+        if time.monotonic() < self._trusted_until and self._head[0] in (0, after.stamp):
+            if self._inode != _inode_of(self._path):
+                self.close()
+            elif self._head[0] == after.stamp:
+                return []
+        return self._read(after, limit)
 
     @_connected(writes=False)
-    def read(self, after: Cursor, limit: int) -> list[Record] | None:
+    def _read(self, after: Cursor, limit: int) -> list[Record] | None:
         rows = self._db.execute(_READ, (after.position, limit + 1)).fetchall()
         if not rows or rows[0][:2] != after:
             return None
@@ -93,8 +109,12 @@ class SqliteStore(Store):
     def append(
         self, after: Cursor, limit: int, stamp: int, body: bytes
     ) -> tuple[Cursor, list[Record]] | None:
+        self._head[0] = 0
         done = self._db.execute(_APPEND, (*after, stamp, body))
-        return (Cursor(done.lastrowid or 0, stamp), []) if done.rowcount else None
+        if not done.rowcount:
+            return None
+        self._head[0] = 0 if sys.platform == "win32" else stamp  # it needs the writers' lock
+        return Cursor(done.lastrowid or 0, stamp), []
 
     @_connected(writes=True)
     def trim(self, before: int, limit: int) -> bool:
@@ -156,23 +176,32 @@ class SqliteStore(Store):
         return sum(file.stat().st_size for file in files if file.exists())
 
     def close(self) -> None:
-        self._inode = None
+        self._inode, self._trusted_until = None, 0.0
+        vars(self).pop("_head", None)
         for name in ("_db", "_lock_file"):
             if name in vars(self):
                 vars(self).pop(name).close()
 
     def open(self) -> None:
         """SQLite would go on with a file that was deleted or replaced, unseen by new workers."""
-        if self._inode is not None and self._inode == self._inode_on_disk():
+        if (now := time.monotonic()) < self._trusted_until:
             return
+        if self._inode is None or (self._inode, self._lock_inode) != self._inodes():
+            self._reopen()
+        self._trusted_until = now + _LEASE_SECONDS
+
+    def _inodes(self) -> tuple[int | None, int | None]:
+        return _inode_of(self._path), _inode_of(self._path + "-lock")
+
+    def _reopen(self) -> None:
         self.close()
-        if not self._create and self._inode_on_disk() is None:
+        if not self._create and _inode_of(self._path) is None:
             raise self.empty()
         self._db = sqlite3.connect(
             self._path, self.timeout, isolation_level=None, check_same_thread=False
         )
         is_ours = self._is_ours()
-        self._lock_file = Path(self._path + "-lock").open("ab")  # noqa: SIM115
+        self._open_lock_file()
         self._db.executescript(
             f"""PRAGMA synchronous = {"FULL" if self._durable else "NORMAL"};
             PRAGMA fullfsync = ON;  -- macOS does not reach the disk without it
@@ -181,7 +210,17 @@ class SqliteStore(Store):
         )
         if not is_ours:
             self.in_turn(self._create_tables)
-        self._inode, self._create = self._inode_on_disk(), False
+        self._inode, self._create = _inode_of(self._path), False
+
+    def _open_lock_file(self) -> None:
+        self._lock_file = file = Path(self._path + "-lock").open("a+b", buffering=0)  # noqa: SIM115
+        status = os.fstat(file.fileno())
+        if status.st_size < 8:
+            time.sleep(_LEASE_SECONDS)
+            file.write(bytes(8))
+        self._lock_inode = status.st_ino
+        self._head = memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
+        self._head[0] = 0  # after a power cut it may be older than the log
 
     def in_turn(self, write: Callable[..., Any], *arguments: Any) -> Any:
         """Call a function while no other worker writes. A killed worker's lock is released."""
@@ -230,12 +269,13 @@ class SqliteStore(Store):
             raise StoreError(f"SQLite cannot use its WAL mode for {self.name}. Use a local disk.")
         self._db.executescript(_TABLES)
 
-    def _inode_on_disk(self) -> int | None:
-        try:
-            return os.stat(self._path).st_ino  # noqa: PTH116
-        except FileNotFoundError:
-            return None
-
     def _value(self, query: str, *values: Any) -> Any:
         rows = self._db.execute(query, values).fetchall()
         return rows[0][0] if rows else None
+
+
+def _inode_of(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino  # noqa: PTH116
+    except OSError:
+        return None
