@@ -26,6 +26,15 @@ def naive_correlation(values, labels):
     return found / expected if expected else math.nan
 
 
+def naive_is_noise(values, labels):
+    """Whether r is less than three of the standard errors that random labels would give it."""
+    pairs = [i for i, j in permutations(range(len(values)), 2) if values[i] == values[j]]
+    importances = np.array([1 / (values.count(values[i]) + 10) ** 2 for i in pairs])
+    covariance = np.atleast_2d(np.cov(labels.T, bias=True))
+    spread = math.sqrt(2 * (importances**2).sum() * (covariance**2).sum())
+    return naive_correlation(values, labels) < 3 * spread / (importances.sum() * covariance.trace())
+
+
 def naive_coefficient(r):
     rows = 8 if math.isnan(r) else 64 if r <= 0 else min(max(1 / r - 1, 0.25), 64)
     return 2 ** (round(2 * math.log2(rows)) / 2)
@@ -38,11 +47,14 @@ def telling_rows(n_classes):
     return X, y, np.eye(n_classes)[y] if n_classes else y[:, None]
 
 
-def naive_rates(X, labels, row, seen, line, c):
-    """The rates of a row's value in the last column of `line`, from the rows `seen`."""
+def naive_rates(X, labels, row, seen, line, c, counted=None):
+    """The rates of a row's value in the last column of `line`, from the rows `seen`.
+
+    `counted` has the rows of each column that sees fewer.
+    """
     rates = labels[seen].mean(axis=0)
     for name in line:
-        same = [j for j in seen if X[name][j] == row[name]]
+        same = [j for j in (counted or {}).get(name, seen) if X[name][j] == row[name]]
         rates = (labels[same].sum(axis=0) + c[name] * rates) / (len(same) + c[name])
     return rates
 
@@ -65,15 +77,30 @@ def test_folds_and_new_rows_follow_the_oracle(n_classes, parent):
     views = [*((training, *fold) for fold in FOLDS), (new, range(120), range(120))]
     for features, seen, described in views:
         c = naive_coefficients(X, labels, list(seen), parent)
+        # In training, a column that tells nothing is encoded from the next fold alone.
+        noise = [n for n in "ab" if naive_is_noise([X[n][j] for j in seen], labels[seen])]
+        next_fold = (np.array(described) + 40) % 120
+        counted = dict.fromkeys(noise if features is training else (), next_fold)
         for i in described:
             row, line = {name: X[name][i] for name in X}, "ba" if parent else "a"
-            expected = naive_rates(X, labels, row, list(seen), line, c)
+            expected = naive_rates(X, labels, row, list(seen), line, c, counted)
             assert_allclose(features[i, : len(expected)], expected)
     assert featurizer.prior_coefficients_ == c and c["a"] < 64
     assert_allclose(featurizer.transform_one(row), new[-1])
     table = featurizer._model.table
     found = correlations(table.counts["a",], table.overall, np.ones((1, 1), bool), not n_classes)
     assert_allclose(found, naive_correlation(X["a"], labels))
+
+
+@pytest.mark.parametrize("is_numeric", [False, True])
+def test_a_model_that_knows_the_value_cannot_read_random_labels(is_numeric):
+    rng = np.random.default_rng(0)
+    values, y = rng.integers(0, 400, 40_000), rng.integers(0, 2, 40_000)
+    featurizer = CountFeaturizer(prior_coefficient="auto", features=["rate"])
+    rates = featurizer.fit_transform({"a": values}, y + 0.5 if is_numeric else 1 - y)[:, 0]
+    within = rates - (np.bincount(values, rates) / np.bincount(values))[values]
+    # Four folds of five would give -0.2, the root of 4 / 100 rows.
+    assert -0.07 < np.corrcoef(within, y)[0, 1] < 0
 
 
 def test_rows_in_time_order_follow_the_oracle():

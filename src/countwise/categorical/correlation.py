@@ -16,11 +16,35 @@ from countwise.tables.sums import DenseSums, Sums
 
 _FEWEST, _MOST, _UNKNOWN = 0.25, 64.0, 8.0  # rows
 _SATURATION = 10.0  # rows. Larger values count about equally, however many rows they have
+_NOISE = 3.0  # standard errors
 _ONE_SPLIT = np.ones((1, 1), bool)
 
 
 def correlations(counts: Counts, overall: Sums, visible: Array, is_numeric: bool) -> Array:
     """r for each split, which has the folds `visible[split]`. NaN where no value repeats."""
+    return _estimates(counts, overall, visible, is_numeric)[0]
+
+
+def visible_folds(counts: Counts, overall: Sums, visible: Array, is_numeric: bool) -> Array:
+    """`visible`, with only a fifth of the folds for each split in which a column tells nothing.
+
+    A value's counts in the other folds are its total less those of the row's own fold. So a model
+    that recognizes the value can read the labels of each fold from how its counts differ. That leak
+    grows as p / (1 - p) with the share p of the rows that are seen, and so is 16 times as large for
+    four folds of five as for one. A column that predicts nothing loses nothing by seeing one.
+    """
+    n_folds = visible.shape[1]
+    if not np.array_equal(visible, ~np.eye(n_folds, dtype=bool)):
+        return visible
+    r, standard_errors = _estimates(counts, overall, visible, is_numeric)
+    distance = (np.arange(n_folds) - np.arange(n_folds)[:, None]) % n_folds
+    is_far = distance > max(n_folds // 5, 1)
+    return visible & ~(is_far & (r < _NOISE * standard_errors)[:, None])
+
+
+def _estimates(
+    counts: Counts, overall: Sums, visible: Array, is_numeric: bool
+) -> tuple[Array, Array]:
     center = center_of(overall) if is_numeric else 0.0
 
     def of_cells(sums: Sums) -> Sums:
@@ -41,7 +65,7 @@ def correlations_before(
         rows, folds = slice(start, end), np.zeros(end - start, np.int32)
         count_rows(cells, codes[rows], folds, outcomes.take(rows), running)
         pairs.append(_pair_sums(running, _ONE_SPLIT, is_numeric)[0])
-    return _correlations(np.array(pairs), totals, is_numeric)
+    return _correlations(np.array(pairs), totals, is_numeric)[0]
 
 
 def beyond_parent(child: Array, parent: Array) -> Array:
@@ -62,22 +86,28 @@ def estimated_coefficients(r: Array, totals: Array, is_numeric: bool) -> Array:
     return 2 ** (np.round(2 * np.log2(np.where(np.isnan(rows), _UNKNOWN, rows) * row_weight)) / 2)
 
 
-def _correlations(pairs: Array, totals: Array, is_numeric: bool) -> Array:
-    """The covariance of two rows with the same value, over the variance of all rows."""
+def _correlations(pairs: Array, totals: Array, is_numeric: bool) -> tuple[Array, Array]:
+    """The covariance of two rows with the same value, over the variance of all rows.
+
+    With it comes the standard error that it has if the labels are random.
+    """
     weights = totals[:, weight_columns(is_numeric)].sum(axis=1, keepdims=True)
     shares = np.divide(totals, weights, out=np.zeros(totals.shape), where=weights > 0)
     means = shares[:, 1:2] if is_numeric else shares[:, :-1]
     squared_means = np.square(means).sum(axis=1)
     variances = (shares[:, 2] if is_numeric else means.sum(axis=1)) - squared_means
-    of_labels, products, n_pairs = pairs[:, :-2], pairs[:, -2], pairs[:, -1]
+    of_labels, (products, n_pairs, squared_weights) = pairs[:, :-3], pairs[:, -3:].T
     found = products - 2 * (means * of_labels).sum(axis=1) + squared_means * n_pairs
-    expected = variances * n_pairs
-    return np.divide(found, expected, out=np.full(len(pairs), np.nan), where=expected > 0)
+    # The sum of the squared entries of the labels' covariance matrix.
+    of_classes = squared_means - 2 * (means**3).sum(axis=1) + squared_means**2
+    noise = np.sqrt(np.abs(2 * squared_weights * (variances**2 if is_numeric else of_classes)))
+    expected = np.where(variances * n_pairs > 0, variances * n_pairs, np.nan)
+    return found / expected, noise / expected
 
 
 def _pair_sums(stats: Array, visible: Array, is_numeric: bool) -> Array:
     n_stats = stats.shape[2]
-    sums = np.zeros((len(visible), (1 if is_numeric else n_stats - 1) + 2))
+    sums = np.zeros((len(visible), (1 if is_numeric else n_stats - 1) + 3))
     _sum_pairs(stats, visible, is_numeric, np.empty(n_stats), sums)
     return sums
 
@@ -86,10 +116,10 @@ def _pair_sums(stats: Array, visible: Array, is_numeric: bool) -> Array:
 def _sum_pairs(stats: Array, visible: Array, is_numeric: bool, seen: Array, sums: Array) -> None:
     """Weighted sums over the pairs of rows that share a value, with a row for each split.
 
-    They are of the label (or of each class as 0 or 1), of the product of the two labels, and of 1.
-    Each row is taken to have the average weight of its value.
+    They are of the label (or of each class as 0 or 1), of the product of the two labels, of 1,
+    and of the pair's weight. Each row is taken to have the average weight of its value.
     """
-    last, n_labels = len(seen) - 1, sums.shape[1] - 2
+    last, n_labels = len(seen) - 1, sums.shape[1] - 3
     for cell in range(len(stats)):
         rows = 0.0
         for fold in range(stats.shape[1]):
@@ -112,3 +142,4 @@ def _sum_pairs(stats: Array, visible: Array, is_numeric: bool, seen: Array, sums
                 sums[split, i] += importance * (n - 1) * mean
             sums[split, n_labels] += importance * products
             sums[split, n_labels + 1] += importance * (n - 1)
+            sums[split, n_labels + 2] += importance * importance * (n - 1) / n

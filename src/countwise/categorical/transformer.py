@@ -7,7 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from countwise.categorical.correlation import beyond_parent, correlations, estimated_coefficients
+from countwise.categorical.correlation import (
+    beyond_parent,
+    correlations,
+    estimated_coefficients,
+    visible_folds,
+)
 from countwise.categorical.formula import NO_NOISE, Formula, SplitParams, apply_formula
 from countwise.categorical.out_of_fold import ONE_SPLIT, Splits
 from countwise.categorical.parameters import CountParams
@@ -49,7 +54,7 @@ class CountTransformer:
     def __init__(self, table: CountTable, params: CountParams, splits: Splits = ONE_SPLIT) -> None:
         self.table, self.params, self.formula = table, params, Formula.of(params, table.classes)
         self.width = len(layout(params.features, table.classes))
-        self._splits, visible, of_folds = splits, splits.visible, table.totals
+        visible, of_folds = splits.visible, table.totals
         ends = offsets_of(np.array(list(map(len, layouts(table, params.features))))).tolist()
         self.places = dict(
             zip(table.key_schema.key_sets, starmap(slice, pairwise(ends)), strict=True)
@@ -62,10 +67,10 @@ class CountTransformer:
                 "group or id column picks the folds, use one with more values."
             )
         priors = priors_of(totals, params.prior, table.classes)
-        all_rows, rows = of_folds[splits.whole, -1].sum(), totals[:, -1]
-        scales = np.divide(all_rows, rows, out=np.ones(len(rows)), where=rows > 0)
         self.is_numeric = table.classes is None
         self.ancestors = ancestors_of(params.parents, table.key_schema)
+
+        self._splits = {key_set: self._splits_of(key_set, splits) for key_set in table.counts}
 
         @cache
         def correlation(key_set: KeySet) -> Array:
@@ -75,7 +80,7 @@ class CountTransformer:
             key_set: SplitParams(
                 priors,
                 self._pools(key_set),
-                scales,
+                self._scales(self._splits[key_set]),
                 self.coefficients(key_set, correlation, totals),
             )
             for key_set in table.counts
@@ -97,11 +102,22 @@ class CountTransformer:
             own = beyond_parent(own, correlation(self.ancestors[key_set][-1]))
         return estimated_coefficients(own, totals, self.is_numeric)
 
+    def _splits_of(self, key_set: KeySet, splits: Splits) -> Splits:
+        if len(splits.visible) == 1 or not isinstance(self.params.prior_coefficient, str):
+            return splits
+        counts, overall = self.table.counts[key_set], self.table.overall
+        return Splits(visible_folds(counts, overall, splits.visible, self.is_numeric), splits.whole)
+
+    def _scales(self, splits: Splits) -> Array:
+        of_folds = self.table.totals[:, -1]
+        rows = np.array([of_folds[folds].sum() for folds in splits.visible])
+        return np.divide(of_folds[splits.whole].sum(), rows, out=np.ones(len(rows)), where=rows > 0)
+
     def _pools(self, key_set: KeySet) -> Array:
         counts = self.table.counts[key_set]
         if self.has_pool(key_set):
-            return self._splits.garbage_bins(counts, self.formula)
-        return np.zeros((len(self._splits.visible), counts.shape[2]))
+            return self._splits[key_set].garbage_bins(counts, self.formula)
+        return np.zeros((len(self._splits[key_set].visible), counts.shape[2]))
 
     def transform_batch(
         self,
@@ -138,7 +154,7 @@ class CountTransformer:
 
     def statistics(self, key_set: KeySet, cells: Array, codes: Array, split_of: Array) -> Array:
         counts = self.table.counts[key_set]
-        return self._splits.statistics(counts, cells, codes, split_of, self.is_numeric)
+        return self._splits[key_set].statistics(counts, cells, codes, split_of, self.is_numeric)
 
     def found(self, key_set: KeySet, rows: Rows) -> _Found:
         codes, keys = rows[key_set]
@@ -194,7 +210,7 @@ class CountTransformer:
         self, key_set: KeySet, cells: Array, codes: Array, training: TrainingRows, out: Array
     ) -> None:
         """Rows with the same key and split are one case. Work out each case once, and copy."""
-        case_of, keys, splits = _cases(codes, training.split_of, len(cells), self._splits)
+        case_of, keys, splits = _cases(codes, training.split_of, len(cells), self._splits[key_set])
         cases = TrainingRows(splits, training.own[: len(keys)], NO_NOISE)
         features = np.empty((len(keys), self.width), out.dtype)
         for block, of_block in self._blocks(key_set, cells, keys, cases):
