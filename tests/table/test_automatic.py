@@ -190,3 +190,14 @@ def test_a_fault_of_the_label_names_no_text_column(last):
     notes = [f"the parcel number {i} came late and was damaged on its way" for i in range(60)]
     with pytest.raises(ValueError, match=r"^(y contains NaN|Term scores need two classes)"):
         cw.TableFeaturizer().fit_transform({"note": notes}, [0] * 59 + [last])
+
+
+def test_whole_numbers_are_crossed_but_not_for_what_numbers_tell_already():
+    rng = np.random.default_rng(3)
+    shop, month, day = (rng.integers(0, n, 6000) for n in (40, 12, 30))
+    of_day, of_shop = rng.normal(size=(12, 30))[month, day], rng.normal(size=(40, 12))[shop, month]
+    rows = {"shop": [f"s{value}" for value in shop], "month": month, "day": day, "level": of_shop}
+    table = cw.TableFeaturizer().fit(rows, of_day + of_shop + rng.normal(size=6000))
+    assert table.counter_.crosses_ == [("month", "day")]
+    assert table.roles_["level"] == "number"
+    assert table.refresh().counter_.crosses_ == [("month", "day")]

@@ -115,6 +115,37 @@ def test_a_copy_of_the_label_is_left_out(column, y):
         assert fitted(column, y).roles_["it"] == "drop"
 
 
+@pytest.mark.parametrize("n", [16, 40, 99])
+def test_a_copy_of_the_label_is_noticed_in_a_small_table(n):
+    y, amounts = np.arange(n) % 2, NOISE[:n]
+    gapped = np.where(np.arange(n) % 7, -amounts, np.nan)
+    for copy, label in [(y, y), (np.where(y, "paid", "due"), y), (gapped, np.exp(amounts))]:
+        with pytest.warns(UserWarning, match="'it' is left out"):
+            table = cw.TableFeaturizer().fit({"it": copy, "other": NOISE[-n:]}, label)
+        assert table.roles_ == {"it": "drop", "other": "number"}
+
+
+def test_a_match_that_may_be_chance_is_no_copy():
+    assert cw.TableFeaturizer().fit({"it": list("aabb")}, [0, 0, 1, 1]).roles_["it"] == "category"
+
+
+@pytest.mark.parametrize("learner", ["trees", "linear"])
+@pytest.mark.parametrize("stray", ["unknown", np.inf, "-inf"])
+def test_a_stray_value_after_the_fit_is_missing(stray, learner, tmp_path):
+    table = fitted(NOISE[::-1].round(2), learner=learner)
+    expected = table.transform({"it": [None, 1.5], "noise": [0, 0]})
+    assert_array_equal(table.transform({"it": [stray, 1.5], "noise": [0, 0]}), expected)
+    table.export_serving(tmp_path / "table.cws")
+    for model in (table, cw.serving.load(tmp_path / "table.cws")):
+        assert_array_equal(model.transform_one({"it": stray, "noise": 0}), expected[0])
+    table.partial_fit({"it": [stray], "noise": [0]}, [1])
+
+
+def test_a_column_of_other_words_is_refused():
+    with pytest.raises(ValueError, match="'it' holds 'a', which is no number"):
+        features_of(fitted(NOISE[::-1]), list("abcdefgh"))
+
+
 def test_the_column_that_y_was_made_from_is_left_out():
     rows = ROWS.dropna(subset="amount")[["amount", "shop"]][:20]
     assert cw.TableFeaturizer().fit(rows, rows.amount > 30).roles_["amount"] == "drop"

@@ -1,7 +1,7 @@
 """The sample that bins and crosses are chosen from, and the choice of automatic bins."""
 
 import warnings
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -43,19 +43,9 @@ class Sample:
 
     def shuffled(self, columns: list[Encoded]) -> tuple[list[Codes], Residuals]:
         """These columns and the labels, in an order that does not depend on how the rows came."""
-        slots, weights, values = self._target.outcomes
-        content = slots.astype(np.int64)
-        for codes, keys in columns:
-            content = mixed(content, hashes_of(keys, 0)[codes])
-        order = np.lexsort((values if len(values) else slots, weights, content))
-        order = order[np.argsort(mixed(np.arange(self.size), self._seed))]
-        groups = self._groups()
-        if groups is None:
-            groups = np.arange(self.size)
-        else:
-            order = order[np.argsort(groups[order], kind="stable")]
-            groups = groups[order]
-        target = self._target._replace(outcomes=self._target.outcomes.take(order))
+        contents = [hashes_of(keys, 0)[codes] for codes, keys in columns]
+        ids = None if self._batch.fold_ids is None else np.asarray(self._batch.fold_ids)[self._rows]
+        order, target, groups = shuffled(contents, self._target, ids, self._seed)
         return [Codes(c[order], keys.size) for c, keys in columns], Residuals(target, groups)
 
     @cached_property
@@ -64,12 +54,22 @@ class Sample:
         target = self._labelling.read(y, weights, len(weights))
         return target._replace(outcomes=target.outcomes.take(self._rows))
 
-    def _groups(self) -> Array | None:
-        """A random number for each row's group, unless each row is on its own."""
-        if self._batch.fold_ids is None:
-            return None
-        ids = np.asarray(self._batch.fold_ids)[self._rows]
-        return None if len(np.unique(ids)) == len(ids) else mixed(ids, self._seed)
+
+def shuffled(
+    contents: list[Array], target: Target, groups: Array | None, seed: int
+) -> tuple[Array, Target, Array]:
+    """A random order that depends only on what the rows hold, and their labels and groups in it.
+
+    Each of `contents` has an integer for each row's value. The rows of a group stay together.
+    """
+    slots, weights, values = target.outcomes
+    content, places = reduce(mixed, contents, slots.astype(np.int64)), np.arange(len(slots))
+    order = np.lexsort((values if len(values) else slots, weights, content))
+    order = order[np.argsort(mixed(places, seed))]
+    if groups is not None and len(np.unique(groups)) < len(groups):
+        order = order[np.argsort(mixed(groups, seed)[order], kind="stable")]
+        places = mixed(groups, seed)[order]
+    return order, target._replace(outcomes=target.outcomes.take(order)), places
 
 
 def warn_unless_category(name: str, column: Any) -> None:

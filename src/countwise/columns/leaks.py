@@ -1,5 +1,6 @@
 """Target leakage: noticing that a column is the label itself, or the label in other words."""
 
+import math
 import warnings
 from functools import cached_property
 from typing import Any
@@ -21,6 +22,7 @@ _MIN_ROWS_PER_VALUE = 5  # on average. Ids predict any label, since they hardly 
 _MIN_RARE_REPEATS = 3  # of values outside the most frequent class, so that chance is ruled out
 _MAX_EXTRA_VALUES = 8  # beyond one for each class, as "paid" and "refunded" both mean no fraud
 _ROWS_OF_NUMBERS = 1_000  # writing out all numbers as keys would take longer than the fit
+_SURPRISE = math.log(10_000)  # a match that is less likely than one in so many is no chance
 _PROBE = 32  # rows, which clear most columns before all rows are compared
 
 
@@ -65,6 +67,38 @@ def gives_label_away(column: Any, y: Any) -> bool:
     if len(column) < _MIN_ROWS or (encoded := _encoded(column)) is None:
         return False
     return _Labels(y, len(column)).follow_from(encoded)
+
+
+def is_recoding(codes: Array, labels: Array) -> bool:
+    """Whether a column's few values each go with one label, in rows that rule out chance.
+
+    Each row after the first of a value agrees by chance as often as its label occurs.
+
+    >>> y = np.array([0, 1, 1] * 6)
+    >>> is_recoding(1 - y, y), is_recoding(1 - y[:6], y[:6])
+    (True, False)
+    """
+    if _n_distinct(codes) > _n_distinct(labels) + _MAX_EXTRA_VALUES:
+        return False
+    surprise = -np.log(np.bincount(labels)[labels] / len(labels))
+    repeats = 1 - 1 / np.bincount(codes)[codes]
+    return _determines(codes, labels) and bool(surprise @ repeats > _SURPRISE)
+
+
+def rise_together(ranks: Array, of_labels: Array, n_values: int) -> bool:
+    """Whether one is a strictly rising or falling function of the other, such as its logarithm.
+
+    Both are dense ranks. Rows with the rank `n_values` have no number, and are left out.
+    """
+    ranks, of_labels = ranks[ranks < n_values], of_labels[ranks < n_values]
+    if n_values < 2 or not _determines(ranks, of_labels):
+        return False
+    in_order = np.empty(n_values, of_labels.dtype)
+    in_order[ranks] = of_labels
+    steps, sizes = np.diff(in_order), np.bincount(ranks).tolist()
+    # The logarithm of the number of ways to deal these values to the rows.
+    orders = math.lgamma(len(ranks) + 1) - sum(math.lgamma(size + 1) for size in sizes)
+    return bool((steps > 0).all() or (steps < 0).all()) and orders > _SURPRISE
 
 
 def warn_if_label(name: str, numbers: Array, y: Any) -> None:

@@ -140,4 +140,8 @@ class RowsInMemory:
         if self._groups is not None:
             groups = one_column(self._groups, "groups", batch.X.n_rows)
             batch = batch._replace(fold_ids=ids_of(groups))
-        return sample_of([batch], list(input_schema.columns), n, seed)
+        names = list(input_schema.columns)
+        if 0 < batch.X.n_rows <= n:
+            *X, y, weights, groups = _columns(batch, names)[1]
+            return Batch(dict(zip(names, X, strict=True)), y, weights, fold_ids=groups)
+        return sample_of([batch], names, n, seed)

@@ -1,11 +1,11 @@
-"""Numbers from values that are not plain numbers: dates, times of day, durations and amounts.
+"""Numbers from the values of a raw table: amounts, dates, times of day and durations.
 
-Each is read from its key, so a value gives the same features whatever type carried it.
+Text is read from its key, so a value gives the same features whatever type carried it.
 """
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from datetime import datetime, timezone
 from functools import lru_cache
 from itertools import pairwise
@@ -21,23 +21,30 @@ from countwise.definitions.term_scores import text_of
 DAY = 86_400
 
 _LONGEST_DATE = 64  # characters
+_MOST_STRAY_WORDS = 5  # different ones
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _AMOUNT = re.compile(r"([-+]?)([$€£¥]?)\s?(-?[\d.,]+)\s?([%$€£¥]?)")
 _WITH_POINT = re.compile(r"-?([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d+)?")
 _WITH_COMMA = re.compile(r"-?([1-9]\d{0,2}(\.\d{3})+|\d+),\d\d?")
 _EITHER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _DURATION = re.compile(r"(?:(-?\d+) days?,? )?\+?(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?")
+_TRUTHS = {"false": "0", "true": "1"}
 _CYCLES = {"Month": range(1, 13), "Weekday": range(1, 8), "Hour": range(24)}
 
 
 class Reading(NamedTuple):
     """How one column is read, and which features it gives."""
 
-    kind: str  # "amount", "duration" or "date"
+    kind: str  # "number", "amount" (as in $1,200 or 13%), "duration" or "date"
     parts: tuple[str, ...] = ()  # of a date: the keys of `calendar_parts` that it gives
     order: str = ""  # of a date's day and month: one of `dates.ORDERS`
-    is_strict: bool = False  # whether rows are refused if a third of their values cannot be read
+    is_strict: bool = True  # see `check_layout`
     is_one_hot: bool = False  # whether the month, weekday and hour get a column for each value
+    knots: tuple[float, ...] = ()  # of a linear spline, which gives a column for each
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind in ("number", "amount")
 
     def number_of(self, text: str) -> float:
         """An amount, or the seconds of a duration or since 1970. NaN if it is none.
@@ -47,29 +54,36 @@ class Reading(NamedTuple):
         """
         if self.kind == "date":
             return _seconds_since_1970(text, self.order)
-        return _amount(text) if self.kind == "amount" else _seconds_of_duration(text)
+        return _amount(text) if self.is_numeric else _seconds_of_duration(text)
 
-    def numbers_of(self, name: str, texts: Sequence[str], sizes: Sequence[int]) -> Array:
-        """`number_of` each trimmed text of the column `name`, which has it in so many rows.
+    def of_value(self, name: str, value: Any) -> float:
+        """`number_of` one value, of any type, in the column `name`."""
+        if self.is_numeric and is_number(value):
+            return float(value) if math.isfinite(value) else math.nan
+        if math.isnan(number := self.number_of(text := text_of(value))):
+            self.check_layout(name, {text: 1}, 0)
+        return number
 
-        A stray value is missing. But if the column had none when it was fitted, many of them mean
-        that its layout has changed, and are refused.
+    def check_layout(self, name: str, unread: Mapping[str, int], n_read: int) -> None:
+        """Refuse a column whose layout has changed. `unread` has the rows of each unreadable text.
+
+        A stray value is missing. But a third of the rows are no strays, if their values have digits
+        or are many different words. A column that had such values when it was fitted is not strict.
         """
-        numbers = np.array([self.number_of(text) for text in texts], np.float64)
-        unread = np.flatnonzero(np.isnan(numbers)).tolist()
-        strays = [i for i in unread if not NO_NUMBER.fullmatch(texts[i])]
-        if self.is_strict and strays:
-            n_strays, n_read = sum(sizes[i] for i in strays), np.dot(sizes, ~np.isnan(numbers))
-            if 2 * n_strays > n_read:
-                raise ValueError(
-                    f"The column {name!r} holds {texts[strays[0]]!r:.60}, which is no {self.kind} "
-                    "like those that it was fitted on. Write its values as they were then."
-                )
-        return numbers
+        strays = [text for text in unread if not NO_NUMBER.fullmatch(text)]
+        if len(strays) <= _MOST_STRAY_WORDS:
+            strays = list(filter(has_digit, strays))
+        if self.is_strict and 2 * sum(unread[text] for text in strays) > n_read:
+            raise ValueError(
+                f"The column {name!r} holds {strays[0]!r:.60}, which is no {self.kind} like those "
+                "that it was fitted on. Write its values as they were then."
+            )
 
     def names(self, column: str) -> list[str]:
         if self.kind != "date":
-            return [column if self.kind == "amount" else f"{column}_Hours"]
+            stem = column if self.is_numeric else f"{column}_Hours"
+            spline = [f"{stem}_Spline{i}" for i in range(len(self.knots))]
+            return [stem, *spline]
         endings = (
             [part] if cycle is None else [f"{part}{n:02}" for n in cycle]
             for part, cycle in self._cycles()
@@ -79,7 +93,8 @@ class Reading(NamedTuple):
     def features(self, numbers: Array) -> Array:
         """A row for each of `names`, from the results of `number_of`."""
         if self.kind != "date":
-            return (numbers if self.kind == "amount" else numbers / 3600)[None]
+            own = (numbers if self.is_numeric else numbers / 3600)[None]
+            return np.vstack([own, *self._spline(numbers)]) if self.knots else own
         parts = calendar_parts(numbers)
         return np.vstack(
             [
@@ -88,6 +103,15 @@ class Reading(NamedTuple):
             ],
             dtype=np.float64,
         )
+
+    def _spline(self, numbers: Array) -> list[Array]:
+        """Each feature is 1 at its knot and falls to 0 at the next. All are 0 for a missing number.
+
+        >>> np.array(Reading("number", knots=(0, 4, 10))._spline(np.array([1.0, 99]))).T.tolist()
+        [[0.75, 0.25, 0.0], [0.0, 0.0, 1.0]]
+        """
+        peaks = np.eye(len(self.knots))
+        return [np.nan_to_num(np.interp(numbers, self.knots, peak)) for peak in peaks]
 
     def _cycles(self) -> list[tuple[str, range | None]]:
         return [(part, _CYCLES.get(part) if self.is_one_hot else None) for part in self.parts]
@@ -119,11 +143,15 @@ class Readings(dict[str, Reading]):
     @classmethod
     def decode(cls, stored: Any) -> "Readings":
         return cls(
-            {name: Reading(kind, tuple(parts), *rest) for name, kind, parts, *rest in stored}
+            (name, Reading(kind, tuple(parts), order, is_strict, is_one_hot, tuple(knots)))
+            for name, kind, parts, order, is_strict, is_one_hot, knots in stored
         )
 
     def encode(self) -> list[list[Any]]:
-        return [[name, kind, list(parts), *rest] for name, (kind, parts, *rest) in self.items()]
+        return [
+            [name, kind, list(parts), *rest, list(knots)]
+            for name, (kind, parts, *rest, knots) in self.items()
+        ]
 
     def names(self) -> list[str]:
         own = [name for column, reading in self.items() for name in reading.names(column)]
@@ -133,14 +161,22 @@ class Readings(dict[str, Reading]):
         """The matrix of features, from each column's results of `Reading.number_of`."""
         own = [reading.features(numbers[name]) for name, reading in self.items()]
         gaps = [(numbers[later] - numbers[earlier]) / DAY for earlier, later in self._pairs()]
-        return np.vstack([*own, *gaps]).T
+        return np.concatenate([*own, *(gap[None] for gap in gaps)]).T
 
     def of_row(self, row: Any) -> Array:
-        numbers = {n: self[n].numbers_of(n, [text_of(row[n])], [1]) for n in self}
-        return self.features(numbers)[0]
+        numbers = np.array([[reading.of_value(name, row[name])] for name, reading in self.items()])
+        return self.features(dict(zip(self, numbers, strict=True)))[0]
 
     def _pairs(self) -> list[tuple[str, str]]:
         return list(pairwise(name for name, reading in self.items() if reading.kind == "date"))
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float) or isinstance(value, np.floating)
+
+
+def has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
 
 
 def _amount(text: str) -> float:
@@ -157,7 +193,7 @@ def _amount(text: str) -> float:
         elif _WITH_POINT.fullmatch(digits):
             text = sign + digits.replace(",", "")
     try:
-        number = float(text.replace("_", "?"))
+        number = float(_TRUTHS.get(text, text).replace("_", "?").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         return math.nan
     return number if math.isfinite(number) else math.nan

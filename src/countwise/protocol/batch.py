@@ -7,8 +7,18 @@ from countwise.core.arrays import Array
 
 # An optional number or label may be missing. An optional time is that of a label, and may be
 # missing, or its whole column absent, where the label is. "any" takes values of whatever type.
+# A loose number is an optional one, and is also missing where a stray cell holds something else.
 Role = Literal[
-    "any", "text", "key", "exact key", "list", "number", "optional number", "time", "optional time"
+    "any",
+    "loose number",
+    "text",
+    "key",
+    "exact key",
+    "list",
+    "number",
+    "optional number",
+    "time",
+    "optional time",
 ]
 
 

@@ -6,26 +6,29 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from countwise.categorical.residuals import Gain
-from countwise.categorical.sample import Sample
+from countwise.categorical.crosses import CAUTIOUS, THOROUGH, best_crosses
+from countwise.categorical.residuals import Codes, Gain, Residuals
+from countwise.categorical.sample import shuffled
+from countwise.columns.codes import encode
 from countwise.columns.frames import holds_lists
-from countwise.columns.key_sets import about_column
+from countwise.columns.key_sets import KeySet, about_column, key_set_name
 from countwise.columns.labels import Labelling
-from countwise.columns.leaks import gives_label_away
+from countwise.columns.leaks import is_recoding, rise_together
 from countwise.columns.lists import flattened
 from countwise.columns.sampling import taken
 from countwise.core.arrays import Array
 from countwise.core.messages import Message, Setting, unknown_column
-from countwise.definitions.readings import Reading, Readings
+from countwise.definitions.readings import Reading, Readings, calendar_parts, has_digit
 from countwise.definitions.tokenizer import split_unspaced_words
 from countwise.protocol import Batch, DataSource, InputSchema
 from countwise.table.gains import NO_GAIN, Gains
-from countwise.table.parts import CHARACTERS, PREFIXES, WORDS, TableParams
-from countwise.table.profile import Parsed, Profile
+from countwise.table.parts import CHARACTERS, MANY_CLASSES, PREFIXES, WORDS, TableParams
+from countwise.table.profile import Distinct, Parsed, Profile
 from countwise.table.roles import Column, Roles, as_roles
 
-_SAMPLE_ROWS, _ROWS_FOR_SCALING = 20_000, 5_000
+_SAMPLE_ROWS, _ROWS_FOR_SCALING, _KNOTS = 50_000, 5_000, 6
 _MOST_CLASS_CODES = 20  # whole numbers; a label with more is an amount
 _FEWEST_FOR_ID = 30  # rows; fewer may all differ by chance
 _MOST_YEARS = 300  # a shorter run of whole numbers that starts far from 0 may be years or ages
@@ -35,13 +38,14 @@ _MOST_UNREADABLE = 0.1  # of the values of a column of numbers or dates
 _LONGEST_SHORT_TEXT = 200  # characters, on average
 # A few bins catch nearly all of a smooth effect, and little of what codes such as shop ids tell.
 _COARSE_BINS, _LEAD_OF_CODES = 8, 1.3
-# With many rows, a few whole numbers such as months and hours can be worth crossing.
-_MOST_TO_CROSS, _ROWS_TO_CROSS = 32, 15_000
+_MOST_TO_CROSS = 128  # different whole numbers, such as months, hours and years
+_LARGEST_KEY = 2**24  # of numbers that are counted. Larger floats may have lost digits
+_CLASSES_TO_CROSS = 3  # the most frequent ones
 
 _is_id_name = re.compile(
     r"(?i:(^|[\W_])id($|[\W_])|^(index|rownames?|unnamed: 0)$)|[a-z]I[Dd]$"
 ).search
-_NUMBERED = re.compile(r"(\D*)(\d{1,15})")
+_NUMBERED = r"^(?P<stem>\D*)(?P<digits>\d{1,15})$"
 _TERMS_OF_ROLE = {"text": WORDS, "short text": WORDS, "code": PREFIXES}
 
 
@@ -50,11 +54,13 @@ class _Choice(NamedTuple):
     reason: str
     gain: Gain | None = None
     reading: Reading | None = None
+    member: Codes | None = None  # its values, if they may be part of a cross
+    bins: tuple[Codes, ...] = ()  # of its numbers or the parts of its dates, where they tell
 
 
 def infer_roles(data: DataSource, params: TableParams, label_name: Any = None) -> Roles:
     """`label_name` is the name that a column of labels carries, as a Series does."""
-    outcomes, is_linear = (params.label, params.weight), params.learner == "linear"
+    outcomes = params.label, params.weight
     given = {str(name): as_roles(roles) for name, roles in (params.roles or {}).items()}
     names = [name for name in data.columns if name not in outcomes]
     for name in sorted(given.keys() - {*names}):
@@ -70,22 +76,22 @@ def infer_roles(data: DataSource, params: TableParams, label_name: Any = None) -
     _require_some(choices)
     columns = [
         Column(name, roles, reason, np.nan if gain is None else round(min(gain.share, 1), 4))
-        for name, (roles, reason, gain, _) in choices.items()
+        for name, (roles, reason, gain, *_) in choices.items()
     ]
-    found = {name: choice.reading for name, choice in choices.items() if choice.reading}
-    readings = Readings({name: r._replace(is_one_hot=is_linear) for name, r in found.items()})
-    sample = _for_scaling(batch) if is_linear else None
-    return Roles(columns, *rules.target, readings, sample=sample)
+    readings = Readings({name: c.reading for name, c in choices.items() if c.reading})
+    sample = _for_scaling(batch) if params.learner == "linear" else None
+    return Roles(columns, *rules.kind_of_label, readings, rules.crosses(choices), sample=sample)
 
 
 def _sample(data: DataSource, names: list[str]) -> Batch:
     """Rows without a label are left out here, so that the fit refuses them by their own numbers."""
     batch = data.sample(InputSchema(dict.fromkeys(names, "any"), target="label"), _SAMPLE_ROWS, 0)
     if batch is not None:
-        rows = np.flatnonzero(Profile(batch.y, batch.weights > 0).is_filled)
+        labels = Profile(batch.y).distinct
+        rows = np.flatnonzero((labels.codes < len(labels.sizes)) & (batch.weights > 0))
         X = {name: taken(column, rows) for name, column in batch.X.items()}
         y, weights, groups = (taken(c, rows) for c in (batch.y, batch.weights, batch.fold_ids))
-        if weights.any():
+        if len(rows):
             return Batch(X, y, weights, fold_ids=groups)
     raise ValueError("Column roles are chosen from rows with a label and a weight: there are none.")
 
@@ -99,66 +105,95 @@ def _require_some(choices: Mapping[str, _Choice]) -> None:
 
 
 def _for_scaling(batch: Batch) -> dict[str, Any]:
-    rows = np.flatnonzero(batch.weights)
-    rows = rows[:: len(rows) // _ROWS_FOR_SCALING + 1]
+    rows = np.arange(0, len(batch.weights), len(batch.weights) // _ROWS_FOR_SCALING + 1)
     return {name: taken(column, rows) for name, column in batch.X.items()}
 
 
 class _Rules:
     def __init__(self, batch: Batch, params: TableParams, is_typed: bool, label_name: Any) -> None:
         self._batch, self._params, self._label_name = batch, params, label_name
-        self._is_counted = batch.weights > 0
-        self._label = Profile(batch.y, self._is_counted)
-        target_type, reason = _kind_of_label(self._label, params.wanted_target_type)
-        labelling = Labelling(target_type, None, is_typed)
-        target = labelling.read(batch.y, batch.weights, len(batch.weights))
-        self.target = target_type, reason, len(target.classes or ())
-        self._is_numeric = target.classes is None
-        self._gains = Gains(Sample(batch, labelling, 0), target, self._is_counted)
+        label, n_rows = Profile(batch.y), len(batch.weights)
+        target_type, reason = _kind_of_label(label, params.wanted_target_type)
+        self._target = Labelling(target_type, None, is_typed).read(batch.y, batch.weights, n_rows)
+        self.kind_of_label = target_type, reason, len(self._target.classes or ())
+        values = self._target.outcomes.values
+        self._labels = Distinct.of_numbers(values) if len(values) else label.distinct
+        self._groups = None
+        if batch.fold_ids is not None:
+            ids, groups = np.unique(batch.fold_ids, return_inverse=True)
+            self._groups = groups if len(ids) < n_rows else None
+        self._gains = Gains(self._target, self._groups)
+        self._n_bins = int(np.clip(round(n_rows ** (1 / 3)), 4, 64))
 
     def choose(self, name: str) -> _Choice:
-        column = Profile(self._batch.X[name], self._is_counted)
+        column = Profile(self._batch.X[name])
         if name == self._label_name:
             return _Choice((), "the label has its name, so it is the label or was made from it")
         if holds_lists(column.values):
             return _list(name, column)
         try:
-            n_values = len(column.sizes)
+            values = column.distinct
         except (TypeError, ValueError):
             return _Choice((), "its values are nested, or neither text, numbers nor dates")
-        if n_values + column.has_gaps < 2:
-            return _Choice((), "it is constant" if n_values else "it is empty")
-        if self._is_label(column):
+        if len(values.sizes) + values.has_gaps < 2:
+            return _Choice((), "it is constant" if len(values.sizes) else "it is empty")
+        parsed = column.as_numbers(_MOST_UNREADABLE)
+        numbers = None if parsed is None or column.has_digit_codes else column.ranked(parsed)
+        if self._is_label(values, numbers):
             message = f"The column {name!r} is left out, since it gives the label away."
             warnings.warn(message, stacklevel=2)
             return _Choice((), "it is a copy of the label, or gives it away")
-        if not column.has_digit_codes and (numbers := column.as_numbers(_MOST_UNREADABLE)):
-            return self._number(name, column, numbers)
-        if not column.has_keys:
-            return _Choice((), "it holds infinite numbers beside huge ones")
-        if dates := column.as_dates(_MOST_UNREADABLE):
-            return self._date(column, dates)
-        return self._text(name, column)
+        if parsed and numbers:
+            return self._number(name, numbers, parsed)
+        dates = column.as_dates(_MOST_UNREADABLE)
+        if len(dates) > 1:
+            return self._category(
+                values, "dates in which the day and the month cannot be told apart"
+            )
+        return self._date(*dates) if dates else self._text(name, column)
 
     def as_told(self, name: str, roles: tuple[str, ...]) -> _Choice:
         """The user's roles. The sample still settles how numbers and dates are read."""
         if not roles:
             return _Choice((), "as you asked")
-        column = Profile(self._batch.X[name], self._is_counted)
+        column, found = Profile(self._batch.X[name]), _Choice((), "", NO_GAIN)
         with about_column(name):
             if holds_lists(column.values) or "list" in roles:
                 self._require_list(name, column, roles)
                 return _Choice(roles, "as you asked")
-            gains = [
-                self._gains.of_terms(column, _TERMS_OF_ROLE[r])
-                for r in {*roles} & {*_TERMS_OF_ROLE}
-            ]
-            if "category" in roles:
-                gains.append(self._gains.of_values(column.encoded))
             if (parsed := _parsed_as(roles, column)) is not None:
-                of_parsed = self._gains.of_dates if "date" in roles else self._gains.of_numbers
-                gains.append(of_parsed(parsed.numbers))
-        return _Choice(roles, "as you asked", max(gains), parsed.reading if parsed else None)
+                is_date = "date" in roles
+                found = (
+                    self._date(parsed) if is_date else self._amount(column.ranked(parsed), parsed)
+                )
+            if "category" in roles:
+                found = _both(found, self._category(column.distinct, ""))
+            for role in sorted({*roles} & {*_TERMS_OF_ROLE}):
+                gain = self._gains.of_terms(column.texts, _TERMS_OF_ROLE[role])
+                found = _both(found, _Choice((), "", gain))
+        return found._replace(roles=roles, reason="as you asked")
+
+    def crosses(self, choices: Mapping[str, _Choice]) -> list[KeySet]:
+        """Those of categories and whole numbers that add to what all columns tell one by one."""
+        counter = (self._params.counter or self._params.default_template("counter")).params
+        members = {
+            name: choice.member
+            for name, choice in choices.items()
+            if choice.member and name not in (counter.separators or ())
+        }
+        n_classes = len(self._target.classes or ())
+        if not isinstance(counter.crosses, str) or len(members) < 2 or n_classes > MANY_CLASSES:
+            return []
+        bins = [codes for name in sorted(choices) for codes in choices[name].bins]
+        contents = [c.of_row for c in (*map(members.__getitem__, sorted(members)), *bins)]
+        order, target, groups = shuffled(contents, self._target, self._batch.fold_ids, 0)
+        telling = [c.roles for c in choices.values() if c.gain and c.gain.is_significant]
+        budget = THOROUGH if telling and all(r[-1] == "category" for r in telling) else CAUTIOUS
+        residuals = Residuals(target, groups, _CLASSES_TO_CROSS)
+        members = {name: codes.take(order) for name, codes in members.items()}
+        found = best_crosses(members, residuals, budget, [c.take(order) for c in bins])
+        by_stem = {key_set_name(cross): cross for cross in found}  # features need distinct names
+        return [cross for stem, cross in by_stem.items() if stem not in choices]
 
     def _require_list(self, name: str, column: Profile, roles: tuple[str, ...]) -> None:
         counter = self._params.counter
@@ -168,105 +203,152 @@ class _Rules:
         if {*roles} - {"list", "category"}:
             raise ValueError("a column of lists can only have the role list.")
 
-    def _is_label(self, column: Profile) -> bool:
-        if len(column.sizes) > 2 * len(self._label.sizes) + 8:  # it spares the slower checks
+    def _is_label(self, values: Distinct, numbers: Distinct | None) -> bool:
+        if len(values.sizes) > 2 * len(self._labels.sizes) + 8:
             return False
-        numbers, labels = column.plain_numbers, self._label.plain_numbers
-        if numbers is None or labels is None or not self._is_numeric:
-            return gives_label_away(column.values, self._batch.y)
-        return _rise_together(numbers[self._is_counted], labels[self._is_counted])
+        if numbers and self._target.classes is None:
+            return rise_together(numbers.codes, self._labels.codes, len(numbers.sizes))
+        return is_recoding(values.codes, self._labels.codes)
 
-    def _number(self, name: str, column: Profile, parsed: Parsed) -> _Choice:
-        numbers, reading = parsed.numbers, parsed.reading
-        known = numbers[self._is_counted & ~np.isnan(numbers)]
-        if not len(known):
+    def _category(self, values: Distinct, reason: str) -> _Choice:
+        gain = self._gains.of_values(values.exact)
+        return _Choice(("category",), reason, gain, member=values.exact)
+
+    def _number(self, name: str, numbers: Distinct, parsed: Parsed) -> _Choice:
+        """A number, which is also a category if its exact values matter."""
+        if not len(numbers.sizes):
             return _Choice((), "it is empty")
-        is_timed = reading is not None and reading.kind == "duration"
-        is_whole = not (is_timed or (known % 1).any())
-        if is_whole and column.sizes.max() == 1 and _is_serial(name, known):
+        is_whole = _are_whole(numbers, parsed)
+        if is_whole and numbers.sizes.max() == 1 and _is_serial(name, numbers.values):
             return _Choice((), "it is a row number or an id: no value repeats")
-        noun = "times, in hours" if is_timed else "whole numbers" if is_whole else "numbers"
-        reason, gain = f"{len(column.sizes):,} different {noun}", self._gains.of_numbers(numbers)
-        if why := self._why_category(name, column, numbers, is_whole):
-            gain = max(gain, self._gains.of_values(column.encoded))
-            return _Choice(("number", "category"), f"{reason}, {why}{parsed.note}", gain, reading)
-        return _Choice(("number",), reason + parsed.note, gain, reading)
+        choice, why = self._amount(numbers, parsed), None
+        if len(numbers.sizes) > 2 and numbers.unseen <= 0.5:
+            is_named = is_whole and _is_id_name(name)
+            why = "which are named as ids" if is_named else self._why_codes(numbers)
+        if why and _can_be_keys(self._batch.X[name]):
+            choice = _both(choice, self._category(numbers, f", {why}"))
+        return choice._replace(reason=choice.reason + parsed.note)
 
-    def _why_category(
-        self, name: str, column: Profile, numbers: Array, is_whole: bool
-    ) -> str | None:
-        """Why numbers are to be counted by their exact values too, if they are."""
-        n_values = len(column.sizes)
-        if n_values <= 2 or column.unseen > 0.5 or not column.has_keys:
+    def _amount(self, numbers: Distinct, parsed: Parsed) -> _Choice:
+        n_values, reading, is_whole = (
+            len(numbers.sizes),
+            parsed.reading,
+            _are_whole(numbers, parsed),
+        )
+        is_timed = reading.kind == "duration"
+        noun = "times, in hours" if is_timed else "whole numbers" if is_whole else "numbers"
+        if self._params.learner == "linear" and n_values > 2:
+            reading = reading._replace(knots=_knots(numbers))
+        is_few = n_values <= _MOST_TO_CROSS and abs(numbers.values).max(initial=0) < _LARGEST_KEY
+        member = numbers.exact if is_whole and is_few else None
+        gain = self._gains.of_values(bins := numbers.binned(self._n_bins))
+        telling = (bins,) if gain.is_significant else ()
+        return _Choice(
+            ("number",), f"{n_values:,} different {noun}", gain, reading, member, telling
+        )
+
+    def _why_codes(self, numbers: Distinct) -> str | None:
+        if len(numbers.sizes) <= _COARSE_BINS:
             return None
-        if is_whole and _is_id_name(name):
-            return "which repeat and are named as ids"
-        exact = self._gains.of_values(column.encoded)
+        exact = self._gains.of_values(numbers.exact)
         if not exact.is_significant:
             return None
-        if is_whole and n_values <= _MOST_TO_CROSS and column.sizes.sum() >= _ROWS_TO_CROSS:
-            return "few enough to cross"
-        if exact.share > _LEAD_OF_CODES * self._gains.of_numbers(numbers, _COARSE_BINS).share:
-            return "which tell more than their order does" if n_values > _COARSE_BINS else None
-        return None
+        coarse = self._gains.of_values(numbers.binned(_COARSE_BINS))
+        is_ahead = exact.share > _LEAD_OF_CODES * coarse.share
+        return "which tell more than their order does" if is_ahead else None
 
-    def _date(self, column: Profile, readings: list[Parsed]) -> _Choice:
-        if len(readings) > 1:
-            reason = "dates in which the day and the month cannot be told apart"
-            return _Choice(("category",), reason, self._gains.of_values(column.encoded))
-        (dates,) = readings
+    def _date(self, dates: Parsed) -> _Choice:
+        """Its gain is that of its most telling part."""
         ends = np.array([np.nanmin(dates.numbers), np.nanmax(dates.numbers)], np.int64)
         first, last = ends.view("M8[s]").astype("M8[D]")
+        parts = calendar_parts(dates.numbers)
+        bins = [Distinct.of_numbers(parts.pop("Time")).binned(3 * self._n_bins)]
+        bins += [_whole_codes(parts[name]) for name in ("Month", "Day", "Weekday", "Hour")]
+        gains = list(map(self._gains.of_values, bins))
+        telling = tuple(codes for codes, g in zip(bins, gains, strict=True) if g.is_significant)
+        reading = dates.reading._replace(is_one_hot=self._params.learner == "linear")
         reason = f"dates from {first} to {last}{dates.note}"
-        return _Choice(("date",), reason, self._gains.of_dates(dates.numbers), dates.reading)
+        return _Choice(("date",), reason, max(gains), reading, bins=telling)
 
     def _text(self, name: str, column: Profile) -> _Choice:
         """A category if values come again, and text or a code if new ones keep coming."""
-        n_values, unseen = len(column.sizes), column.unseen
-        n_words, n_others = _tokens_per_value(column.examples)
+        values = column.texts
+        n_values, unseen = len(values.sizes), values.unseen
         reason = f"{n_values:,} different value{'s' * (n_values > 1)}"
-        if unseen < _SOME_UNSEEN or (n_values <= _FEW_VALUES and n_words < 5):
-            return _Choice(("category",), reason, self._gains.of_values(column.encoded))
-        if unseen == 1 and _is_numbered(name, column):
+        if unseen < _SOME_UNSEEN:
+            return self._category(values, reason)
+        n_words, n_others = _tokens_per_value(column.examples)
+        if n_values <= _FEW_VALUES and n_words < 5:
+            return self._category(values, reason)
+        if unseen == 1 and _is_numbered(name, values):
             return _Choice((), "it is a row number or an id: no value repeats")
         reason += f", {unseen:.0%} of rows with one of their own"
-        roles, gain = (
-            ((), NO_GAIN)
-            if unseen >= _ALL_UNSEEN
-            else (("category",), self._gains.of_values(column.encoded))
-        )
+        is_new = unseen >= _ALL_UNSEEN
+        choice = _Choice((), reason, NO_GAIN) if is_new else self._category(values, reason)
         if found := self._terms(column, n_words, n_others):
-            return _Choice(
-                roles + found.roles, f"{reason}; {found.reason}", max(gain, found.gain or gain)
-            )
-        if not roles:
+            return _both(choice, found)
+        if is_new:
             return _Choice((), "it is an id: values hardly repeat, and their parts tell nothing")
-        return _Choice(roles, reason, gain)
+        return choice
 
     def _terms(self, column: Profile, n_words: float, n_others: float) -> _Choice | None:
         """Words are always scored. Anything else may be a random id, so it must tell something."""
         is_short = np.mean([*map(len, column.examples)] or [0]) <= _LONGEST_SHORT_TEXT
         text = ("short text",) if is_short else ("text",)
         if n_words > min(n_others, 3):
-            gain = self._gains.of_terms(column, WORDS if n_words >= 2 else CHARACTERS)
-            return _Choice(text, f"about {n_words:.0f} word{'s' * (n_words >= 1.5)} each", gain)
-        if (gain := self._gains.of_terms(column, PREFIXES)).is_significant:
-            return _Choice(("code",), "their beginnings tell", gain)
-        if (gain := self._gains.of_terms(column, CHARACTERS)).is_significant:
-            return _Choice(text, "their characters tell", gain)
+            gain = self._gains.of_terms(column.texts, WORDS if n_words >= 2 else CHARACTERS)
+            return _Choice(text, f"; about {n_words:.0f} word{'s' * (n_words >= 1.5)} each", gain)
+        if (gain := self._gains.of_terms(column.texts, PREFIXES)).is_significant:
+            return _Choice(("code",), "; their beginnings tell", gain)
+        if (gain := self._gains.of_terms(column.texts, CHARACTERS)).is_significant:
+            return _Choice(text, "; their characters tell", gain)
         return None
 
 
+def _both(first: _Choice, second: _Choice) -> _Choice:
+    return first._replace(
+        roles=first.roles + second.roles,
+        reason=first.reason + second.reason,
+        gain=max(first.gain or NO_GAIN, second.gain or NO_GAIN),
+        member=second.member or first.member,
+    )
+
+
+def _are_whole(numbers: Distinct, parsed: Parsed) -> bool:
+    return parsed.reading.is_numeric and bool((np.rint(numbers.values) == numbers.values).all())
+
+
+def _can_be_keys(column: Any) -> bool:
+    """False for floats so large that they have lost digits."""
+    try:
+        return bool(encode(column))
+    except ValueError:
+        return False
+
+
+def _whole_codes(numbers: Array) -> Codes:
+    """For a part of dates, which is below 32."""
+    return Codes(np.nan_to_num(numbers, nan=32).astype(np.int32), 33)
+
+
+def _knots(numbers: Distinct) -> tuple[float, ...]:
+    """Evenly spaced quantiles, without the outliers at both ends."""
+    shares = np.linspace(0.01, 0.99, _KNOTS) * numbers.sizes.sum()
+    knots = np.unique(numbers.values[np.searchsorted(np.cumsum(numbers.sizes), shares)])
+    return tuple(knots.tolist()) if len(knots) > 1 else ()
+
+
 def _kind_of_label(label: Profile, target_type: str) -> tuple[str, str]:
-    numbers, n_values = label.plain_numbers, len(label.sizes)
     if target_type != "auto":
         return target_type, "as you asked"
-    if numbers is None:
+    n_values, parsed = len(label.distinct.sizes), label.as_plain_numbers()
+    if parsed is None:
         return "classes", f"{n_values:,} different labels"
+    _, numbers, sizes = label.ranked(parsed)
     if (numbers % 1).any():
         return "numeric", "numbers with fractions"
     # Amounts that are nearly always 0 have few values too, but large ones that do not repeat.
-    are_codes = np.abs(numbers).max() <= _MOST_CLASS_CODES or label.sizes.min() >= 5
+    are_codes = np.abs(numbers).max() <= _MOST_CLASS_CODES or sizes.min() >= 5
     are_classes = n_values <= 2 or (n_values <= _MOST_CLASS_CODES and are_codes)
     return "classes" if are_classes else "numeric", f"{n_values:,} different whole numbers"
 
@@ -274,13 +356,13 @@ def _kind_of_label(label: Profile, target_type: str) -> tuple[str, str]:
 def _list(name: str, column: Profile) -> _Choice:
     try:
         values = flattened(name, column.values, None).values
-        items = Profile(values, np.ones(len(values), bool))
-        numbers, n_values = items.plain_numbers, len(items.texts)
+        items = Profile(values)
+        parsed, n_values = items.as_plain_numbers(), len(items.texts.sizes)
     except (TypeError, ValueError):
         return _Choice((), "it holds nested lists, or mixes lists with single values")
     if not n_values:
         return _Choice((), "it is empty")
-    if numbers is not None and (numbers % 1 > 0).any():
+    if parsed is not None and (parsed.numbers % 1 > 0).any():
         return _Choice((), "it holds lists of measurements; give each a column of its own")
     return _Choice(("list",), f"lists of {n_values:,} different values")
 
@@ -304,19 +386,20 @@ def _parsed_as(roles: tuple[str, ...], column: Profile) -> Parsed | None:
 def _tokens_per_value(texts: list[str]) -> tuple[float, float]:
     """How many words a value has on average, and how many runs with digits in them."""
     tokens = [
-        token for text in texts for token in split_unspaced_words(1, True, False, text[:1000])
+        token for text in texts[:100] for token in split_unspaced_words(1, True, False, text[:300])
     ]
-    n_others = sum(any(map(str.isdigit, token)) for token in tokens)
-    return (len(tokens) - n_others) / (len(texts) or 1), n_others / (len(texts) or 1)
+    n_others = sum(not token.isalpha() and has_digit(token) for token in tokens)
+    return (len(tokens) - n_others) / (len(texts[:100]) or 1), n_others / (len(texts[:100]) or 1)
 
 
-def _is_numbered(name: str, column: Profile) -> bool:
+def _is_numbered(name: str, column: Distinct) -> bool:
     """Whether values that all differ are one stem and a serial number, as in ORD-0017."""
-    parts = [match.groups() for match in map(_NUMBERED.fullmatch, column.texts.values()) if match]
-    if len(parts) < len(column.texts) or len({stem for stem, _ in parts}) > 1:
+    if pc.extract_regex(column.values[:1], _NUMBERED).null_count:
         return False
-    numbers = np.array([int(digits) for _, digits in parts])
-    return bool(_is_id_name(name)) or _is_dense(numbers)
+    parts = pc.extract_regex(column.values, _NUMBERED)
+    if parts.null_count or len(parts.field("stem").unique()) > 1:
+        return False
+    return bool(_is_id_name(name)) or _is_dense(parts.field("digits").cast("int64").to_numpy())
 
 
 def _is_serial(name: str, distinct: Array) -> bool:
@@ -334,11 +417,3 @@ def _is_serial(name: str, distinct: Array) -> bool:
 def _is_dense(distinct: Array) -> bool:
     """Whether whole numbers are consecutive, but for the rows that a split has taken away."""
     return bool(np.ptp(distinct) <= 3 * len(distinct))
-
-
-def _rise_together(numbers: Array, labels: Array) -> bool:
-    """Whether one is a strictly rising or falling function of the other, such as its logarithm."""
-    if len(labels) < _FEWEST_FOR_ID or np.isnan(numbers).any():
-        return False
-    ours, theirs = (np.unique(some, return_inverse=True)[1] for some in (numbers, labels))
-    return bool((ours == theirs).all() or (ours == theirs.max() - theirs).all())

@@ -32,6 +32,8 @@ from countwise.protocol import (
 )
 from countwise.table.roles import Roles
 
+_READ_FROM_KEYS = ("optional number", "loose number")  # where another part needs those
+
 
 class PartId(NamedTuple):
     """Which part of the whole something belongs to."""
@@ -216,7 +218,7 @@ def _joined_schema(parts: Mapping[PartId, InputSchema]) -> InputSchema:
     columns: dict[str, Role] = {}
     for schema in parts.values():
         for name, role in schema.columns.items():
-            if role != "optional number" or name not in columns:  # a key can be read as a number
+            if role not in _READ_FROM_KEYS or name not in columns:
                 columns[name] = role
     columns |= {str(at.column): "text" for at, schema in parts.items() if schema.documents}
     labelled = [schema for schema in parts.values() if schema.target]  # the strictest comes first

@@ -116,6 +116,8 @@ class TableModel(Model[TableParams, JoinedTable]):
     @property
     def numeric(self) -> list[str]:
         parts = self.parts if self.is_fitted else self.new_parts()
+        if self.roles is not None:
+            return [name for name, reading in self.roles.readings.items() if reading.is_numeric]
         return parts[NUMBERS].params.columns if NUMBERS in parts else []
 
     @property
@@ -142,7 +144,7 @@ class TableModel(Model[TableParams, JoinedTable]):
         return self.replaced(roles=infer_roles(data, self.params, label_name))
 
     def with_roles_for(self, batch: Batch) -> Self:
-        data = RowsInMemory(batch, batch.X.names)
+        data = RowsInMemory(batch, batch.X.names, batch.groups)
         return self.with_roles_of(data, getattr(batch.y, "name", None))
 
     def new_parts(self) -> Parts:
@@ -173,7 +175,9 @@ class TableModel(Model[TableParams, JoinedTable]):
         scores = (f"the {at.kind} of {at.column}" for at in parts if at.kind in SCORES)
         return {
             "term scores": sorted(scores),
-            "dates": sorted(parts[READINGS].params.columns) if READINGS in parts else [],
+            "numbers and dates": sorted(parts[READINGS].params.columns)
+            if READINGS in parts
+            else [],
             "text": sorted(str(at.column) for at in parts if at.kind == "text"),
             "categorical": sorted(listed(self.params.categorical)),
             "numeric": sorted(parts[NUMBERS].params.columns) if NUMBERS in parts else [],
@@ -314,6 +318,9 @@ class TableModel(Model[TableParams, JoinedTable]):
             if own:
                 parts[at] = part.with_params(**own) if at.column else part.modify(**own)
                 template = type(part)(**parts[at].params.as_dict())
+                if at == COUNTER and self.roles:  # its columns and crosses stay automatic
+                    given = self.params.counter or self.params.default_template("counter")
+                    template = given.with_params(**own)
                 if at.column and isinstance(by_column := self.params.vectorizer, Mapping):
                     template = {**templates.get("vectorizer", by_column), at.column: template}
                 templates["vectorizer" if at.column else at.kind] = template

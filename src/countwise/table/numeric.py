@@ -1,8 +1,8 @@
 """Columns of numbers, passed through as features. A missing number is NaN, never zero."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -45,7 +45,7 @@ class Histograms(Table):
 
     merges_by_union = True  # rows that count twice do no harm here
 
-    def __init__(self, columns: Sequence[str], counts: Array | None = None) -> None:
+    def __init__(self, columns: Collection[str], counts: Array | None = None) -> None:
         super().__init__()
         self.columns = sorted(columns)
         self.counts = np.zeros((len(columns), N_BUCKETS)) if counts is None else counts
@@ -71,14 +71,13 @@ class Histograms(Table):
 
 @dataclass(frozen=True)
 class _NumbersSpec(Spec):
-    columns: Sequence[str]
-    role: Role
+    columns: Mapping[str, Role]
     read: Callable[[Any, str], Array]
     looks_for_label: bool = False
 
     @property
     def input_schema(self) -> InputSchema:
-        return InputSchema(dict.fromkeys(self.columns, self.role))
+        return InputSchema(self.columns)
 
     def empty(self) -> Histograms:
         return Histograms(self.columns)
@@ -98,11 +97,13 @@ class NumbersParams(Params):
 
 
 class NumbersModel(Model[NumbersParams, Histograms]):
-    """The part of a table that has its numeric columns."""
+    """The part of a table that has its listed numeric columns."""
 
     name, params_class = "Numbers", NumbersParams
-    role: ClassVar[Role] = "optional number"
     looks_for_label = False  # in a first fit. Columns with automatic roles have been looked at
+
+    def role_of(self, name: str) -> Role:
+        return "optional number"
 
     def numbers(self, column: Any, name: str) -> Array:
         """A column as the numbers whose histogram is kept."""
@@ -115,7 +116,7 @@ class NumbersModel(Model[NumbersParams, Histograms]):
         return self.spec()
 
     def update_spec(self, data: DataSource | None = None) -> _NumbersSpec:
-        return _NumbersSpec(self.params.columns, self.role, self.numbers)
+        return _NumbersSpec({n: self.role_of(n) for n in self.params.columns}, self.numbers)
 
     def transform(self, batch: Batch) -> Array:
         frame = frame_of(batch.X)

@@ -35,12 +35,11 @@ Parts = dict[PartId, Any]
 
 WORDS = TermScoreModel()
 CHARACTERS = TermScoreModel(analyzer="char_wb", ngram_range=(4, 4))
-STYLE = TermScoreModel(analyzer="char", lowercase=False, smoothing=20.0)  # punctuation and case
+STYLE = TermScoreModel(analyzer="char", ngram_range=(1, 1), lowercase=False, smoothing=20.0)
 PREFIXES = TermScoreModel(analyzer="prefix", ngram_range=(1, 12))
 AUTOMATIC_COUNTS = AUTO | {"bins": None, "strip": True}  # trees get the numbers themselves
 
-_BINS_FOR_LINEAR = 16
-_MANY_CLASSES = 32  # with more, crosses and style are left out: each gives a column for each class
+MANY_CLASSES = 32  # with more, crosses and style are left out: each gives a column for each class
 _TFIDF = TfidfModel(
     whole_words=True, split_cjk=True, sublinear_tf=True, token_pattern=WORDS.params.token_pattern
 )
@@ -156,18 +155,10 @@ def automatic_parts(params: TableParams, roles: Roles) -> Parts:
     counter = counter.with_params(target_type=roles.target_type)
     parts = _text_parts(params, roles, counter.params)
     categories = roles.named("category", "list")
-    numbers = [name for name in roles.named("number") if name not in roles.readings]
-    # A linear model cannot bend, so it gets the target encoding of each number's bin as well.
-    binned = [name for name in numbers if params.learner == "linear" and name not in categories]
-    if binned and counter.params.bins != "auto":
-        bins = dict.fromkeys(binned, _BINS_FOR_LINEAR) | dict(counter.params.bins or {})
-        counter = counter.with_params(bins=bins)
-    if roles.n_classes > _MANY_CLASSES and isinstance(counter.params.crosses, str):
-        counter = counter.with_params(crosses=None)
-    if categories or binned:
-        parts[COUNTER] = counter.with_params(columns=categories + binned)
-    if numbers:
-        parts[NUMBERS] = NumbersModel(columns=numbers)
+    if isinstance(counter.params.crosses, str):
+        counter = counter.with_params(crosses=roles.crosses or None)
+    if categories or isinstance(counter.params.crosses, Collection):
+        parts[COUNTER] = counter.with_params(columns=categories)
     if roles.readings:
         parts[READINGS] = ReadingsModel.of(roles.readings)
     return in_order(parts)
@@ -181,7 +172,7 @@ def _text_parts(params: TableParams, roles: Roles, of_counter: CountParams) -> P
     defaults = shared | {"n_jobs": of_counter.n_jobs}
     defaults |= {n: v for n, v in (("cv", cv), ("random_state", seed)) if isinstance(v, Integral)}
     texts, categories = _texts(params, roles.named("text", "short text")), roles.named("category")
-    styled = [] if roles.n_classes > _MANY_CLASSES else [n for n in texts if n not in categories]
+    styled = [] if roles.n_classes > MANY_CLASSES else [n for n in texts if n not in categories]
     wanted = {
         "words": (WORDS, texts),
         "characters": (CHARACTERS, roles.named("short text")),

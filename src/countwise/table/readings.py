@@ -1,26 +1,28 @@
-"""The part of a table that has its dates, and the numbers that are not written plainly."""
+"""The part of a table with automatic roles that has its numbers and dates."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from countwise.columns.codes import encode
-from countwise.columns.frames import as_arrow, is_text
+from countwise.columns.frames import as_arrow, as_objects, values_at
 from countwise.columns.key_sets import about_column
 from countwise.core.arrays import Array
 from countwise.core.messages import unknown_column
 from countwise.core.modelfile import require
 from countwise.core.params import instance, parameter
-from countwise.definitions.keys import value_of
-from countwise.definitions.readings import Reading, Readings
-from countwise.protocol import Batch
+from countwise.definitions.readings import Reading, Readings, is_number
+from countwise.protocol import Batch, Role
 from countwise.protocol.exported import ExportedModel, ReadValues
 from countwise.table.joined import frame_of
 from countwise.table.numeric import NumbersModel, NumbersParams
+from countwise.term_scores.documents import trimmed_texts
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -30,16 +32,18 @@ class ReadingsParams(NumbersParams):
 
 class ReadingsModel(NumbersModel):
     name, params_class = "Readings", ReadingsParams
-    role = "key"
     params: ReadingsParams
 
     @classmethod
     def of(cls, readings: Readings) -> "ReadingsModel":
         return cls(columns=list(readings), readings=readings.encode())
 
-    @property
+    @cached_property
     def readings(self) -> Readings:
         return Readings.decode(self.params.readings)
+
+    def role_of(self, name: str) -> Role:
+        return "loose number" if self.readings[name].kind == "number" else "key"
 
     def validate(self) -> None:
         require(list(self.readings) == self.params.columns, "its dates do not match its columns")
@@ -67,33 +71,56 @@ class ReadingsModel(NumbersModel):
 
 
 def numbers_of(reading: Reading, column: Any, name: str) -> Array:
-    """`reading.numbers_of` for a whole column, in which each distinct value is read once."""
-    is_date = reading.kind == "date"
-    if is_date and (seconds := _seconds(as_arrow(column))) is not None:
+    """`reading.of_value` for a whole column, in which each distinct value is read once."""
+    array = as_arrow(column)
+    column = column if array is None else array
+    if reading.kind == "date" and (seconds := typed_seconds(column)) is not None:
         return seconds
+    if reading.is_numeric and (numbers := typed_numbers(column)) is not None:
+        return np.where(np.isinf(numbers), np.nan, numbers) if np.isinf(numbers).any() else numbers
     with about_column(name):
-        codes, keys = encode(column, strip=True)
-    sizes, numbers = np.bincount(codes, minlength=keys.size), np.empty(keys.size)
-    used = np.flatnonzero(sizes)
-    texts, found = list(map(value_of, keys.take(used).to_bytes())), None
-    with suppress(UnicodeError):
-        found = _seconds(pa.array(texts, pa.string())) if is_date else None
-    if found is None:
-        found = reading.numbers_of(name, [text or "" for text in texts], sizes[used].tolist())
-    numbers[used] = found
-    return numbers[codes]
+        codes, keys = encode(column)
+    texts, sizes = trimmed_texts(keys), np.bincount(codes, minlength=keys.size)
+    numbers = numbers_of_texts(reading, texts)
+    unread = np.flatnonzero(np.isnan(numbers) & (sizes > 0))
+    strays = dict(zip(values_at(texts, unread), sizes[unread].tolist(), strict=True))
+    reading.check_layout(name, strays, len(codes) - sizes[unread].sum())
+    return numbers.take(codes)
 
 
-def _seconds(array: pa.Array | None) -> Array | None:
-    """The seconds since 1970 of typed dates, or of text that is all in ISO format."""
-    if array is None or not (
-        is_text(kind := array.type) or pa.types.is_timestamp(kind) or pa.types.is_date(kind)
-    ):
-        return None
-    for zone in (None, "UTC") if is_text(kind) else [getattr(kind, "tz", None)]:
+def numbers_of_texts(reading: Reading, texts: Any) -> Array:
+    """`reading.number_of` each text. Arrow is far quicker, if all are plain or in ISO format."""
+    if isinstance(texts, list):
+        return np.array(list(map(reading.number_of, texts)), np.float64)
+    filled = pc.if_else(pc.equal(texts, ""), None, texts)
+    kinds = {
+        "number": [pa.float64()],
+        "amount": [pa.float64()],
+        "date": [pa.timestamp("us"), pa.timestamp("us", "UTC")],
+    }
+    for kind in kinds.get(reading.kind, ()):
         with suppress(pa.ArrowInvalid):
-            stamp = pa.timestamp("us", zone)
-            array.drop_null()[:1].cast(stamp, safe=False)  # one value fails sooner than all
-            micros = array.cast(stamp, safe=False).cast(pa.int64())
-            return micros.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / 1e6
-    return None
+            filled.drop_null()[:1].cast(kind, safe=False)  # one value fails sooner than all
+            return numbers_of(reading, filled.cast(kind, safe=False), "")
+    return numbers_of_texts(reading, texts.to_pylist())
+
+
+def typed_numbers(column: Any) -> Array | None:
+    """The floats of a column that needs no parsing, since it holds only numbers and gaps."""
+    if (array := as_arrow(column)) is None:
+        values = as_objects(column)
+        are_numbers = all(value is None or is_number(value) for value in values)
+        return np.array(values, np.float64) if are_numbers else None
+    if not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
+        return None
+    return np.asarray(array.to_numpy(), np.float64)
+
+
+def typed_seconds(column: Any) -> Array | None:
+    """The seconds since 1970 of a column whose type is dates or timestamps."""
+    if not isinstance(column, pa.ChunkedArray):
+        return None
+    if not (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)):
+        return None
+    micros = column.cast(pa.timestamp("us", getattr(column.type, "tz", None)), safe=False)
+    return np.asarray(micros.cast(pa.int64()).to_numpy(), np.float64) / 1e6

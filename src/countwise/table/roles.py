@@ -48,7 +48,8 @@ class Roles:
     target_type: str  # "classes" or "numeric"
     target_reason: str
     n_classes: int  # in the sample
-    readings: Readings  # of the dates, and of the numbers that are not plain
+    readings: Readings  # of the numbers and dates
+    crosses: list[tuple[str, ...]]  # those that were searched for
     # For linear models: each dense feature's mean and standard deviation, and until the first fit
     # has given those, the rows to take them from.
     moments: Mapping[str, tuple[float, float]] = field(default_factory=dict)
@@ -98,6 +99,7 @@ class Roles:
             ],
             "target": [self.target_type, self.target_reason, self.n_classes],
             "readings": self.readings.encode(),
+            "crosses": list(map(list, self.crosses)),
             "moments": [[name, *pair] for name, pair in self.moments.items()],
         }
 
@@ -112,5 +114,5 @@ class Roles:
         require(target_type in ("classes", "numeric"), "the kind of its label is unknown")
         moments = {name: (float(mean), float(spread)) for name, mean, spread in state["moments"]}
         require(all(spread > 0 for _, spread in moments.values()), "a feature has no scale")
-        readings = Readings.decode(state["readings"])
-        return cls(columns, target_type, str(reason), int(n_classes), readings, moments)
+        readings, crosses = Readings.decode(state["readings"]), list(map(tuple, state["crosses"]))
+        return cls(columns, target_type, str(reason), int(n_classes), readings, crosses, moments)

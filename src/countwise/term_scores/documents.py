@@ -120,7 +120,7 @@ class Analyzer(NamedTuple):
     def documents(self, X: Any, n_threads: int) -> Documents:
         column = only_column(X, reading_of(AnalyzerParams(), []))
         codes, keys = encode(column if isinstance(column, Sized) else list(column))
-        texts = _trimmed(keys)
+        texts = trimmed_texts(keys)
         if self.analyzer == "prefix":
             return Documents(*self._prefixes(values_at(texts, np.arange(len(texts)))), codes)
         return Documents(*self._ngrams(texts, n_threads), codes)
@@ -153,7 +153,7 @@ class Analyzer(NamedTuple):
         return offsets_of(is_prefix.sum(axis=1)), ids[is_prefix], terms.keys
 
 
-def _trimmed(keys: Spans) -> Any:
+def trimmed_texts(keys: Spans) -> Any:
     """`text_of` each key, in Arrow if it can hold them."""
     is_missing = keys.data[keys.starts] == MISSING[0]
     keys = Spans.of(keys.data, keys.starts, np.where(is_missing, keys.starts, keys.ends))

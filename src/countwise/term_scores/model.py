@@ -158,6 +158,9 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
     def feature_names(self) -> list[str]:
         return score_names(self.table.classes)
 
+    def new_analyzer(self) -> Analyzer:
+        return self._spec().analyzer
+
     def analyzer(self) -> Analyzer:
         return self.table.lock.read(self.cached, "analyzer", lambda: self.update_spec().analyzer)
 

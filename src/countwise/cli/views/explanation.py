@@ -62,7 +62,7 @@ def _settings(counter: CountModel) -> Iterator[str]:
 
 def of_values(table: TableModel, assignments: list[str]) -> Iterator[str]:
     categorical = table.counter.table.key_schema.columns if table.counter else []
-    numeric = table.numeric
+    numeric = [] if table.roles else table.numeric
     keys = table.history.table.schema.key_schema.columns if table.history else []
     time = [table.history.params.time] if table.history else []
     scored = [str(at.column) for at in table.scorers]

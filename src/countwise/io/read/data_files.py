@@ -37,6 +37,7 @@ from countwise.io.read.values import (
     to_ids,
     to_keys,
     to_lists,
+    to_loose_numbers,
     to_number_keys,
     to_numbers,
     to_optional_numbers,
@@ -58,6 +59,7 @@ Role = Literal[
     "optional label",
     "number",
     "optional number",
+    "loose number",
     "weight",
     "time",
     "optional time",
@@ -393,6 +395,7 @@ def _converter(
         "label": Labels(known_labels),
         "number": to_numbers,
         "optional number": to_optional_numbers,
+        "loose number": to_loose_numbers,
         "weight": to_weights,
         "time": times,
         # An id becomes one column of the output, so it needs one type in all files.

@@ -11,6 +11,7 @@ from countwise.columns.codes import may_be_stripped
 from countwise.columns.frames import holds_lists, is_text
 from countwise.core.arrays import Array
 from countwise.definitions.numbers import NO_NUMBER
+from countwise.definitions.readings import Reading
 from countwise.io.read.source import Cells, first_true
 from countwise.io.spreadsheet import PLAIN_NUMBER
 from countwise.kernels.strings import Spans, arrow_buffers
@@ -165,6 +166,31 @@ def to_optional_numbers(cells: Cells) -> pa.Array:
     return numbers
 
 
+def to_loose_numbers(cells: Cells) -> pa.Array:
+    """`to_optional_numbers`, with null for infinity and for a stray cell that is no number."""
+    if is_text(cells.values.type):
+        try:
+            numbers = _parsed(cells, trimmed(cells.values))
+        except ValueError:
+            numbers = _parsed(cells, _without_strays(cells, trimmed(cells.values)))
+    else:
+        numbers = cells.values
+    if pa.types.is_floating(numbers.type):
+        numbers = pc.if_else(pc.is_finite(numbers), numbers, None)
+    return to_optional_numbers(replace(cells, values=numbers))
+
+
+def _without_strays(cells: Cells, strings: pa.Array) -> pa.Array:
+    """A cell such as 1,5 is no stray: it stays, and is refused with the flag that reads it."""
+    is_number = pc.match_substring_regex(
+        _with_points(cells, strings), rf"{PLAIN_NUMBER}|^[-\d.,]*\d$"
+    )
+    found = strings.filter(pc.invert(is_number)).value_counts().to_pylist()
+    strays = {entry["values"]: entry["counts"] for entry in found}
+    Reading("number").check_layout(cells.name, strays, is_number.true_count)
+    return pc.if_else(is_number, strings, None)
+
+
 def gaps_in(values: pa.Array, words: Sequence[str]) -> pa.Array:
     """Which cells are null, NaN or one of `words`."""
     is_gap = pc.is_null(values, nan_is_null=True)
@@ -214,17 +240,7 @@ def _parsed(cells: Cells, strings: pa.Array) -> pa.Array:
             return strings.cast(pa.float64())
         except pa.ArrowInvalid:
             pass
-    strings = pc.replace_substring(pc.utf8_normalize(strings, "NFKC"), "\N{MINUS SIGN}", "-")
-    strings = _without_currency(cells, strings)
-    if decimal == ",":  # swap the marks, so that the rest is written for a decimal point
-        for old, new in ((".", "\n"), (",", "."), ("\n", ",")):
-            strings = pc.replace_substring(strings, old, new)
-    grouped = pc.match_substring_regex(strings, _GROUPED_DIGITS)
-    if (
-        cells.source.options.decimal is None
-    ):  # the default says nothing about the file, so 1,234 may be 1.234
-        grouped = pc.and_not(grouped, pc.match_substring_regex(strings, _DECIMAL_COMMA))
-    strings = pc.if_else(grouped, pc.replace_substring_regex(strings, "[, '’]", ""), strings)
+    strings = _with_points(cells, strings)
     index = first_true(pc.invert(pc.match_substring_regex(strings, PLAIN_NUMBER)))
     if index is None:
         return strings.cast(pa.float64())
@@ -235,6 +251,23 @@ def _parsed(cells: Cells, strings: pa.Array) -> pa.Array:
             flag = "',' if ',' is its decimal mark, or --decimal '.' if it separates thousands"
         problem = f"{cells.shown(index)} is not a plain number. Pass --decimal {flag}."
     raise cells.error(index, problem)
+
+
+def _with_points(cells: Cells, strings: pa.Array) -> pa.Array:
+    """Numbers as programs write them: with a decimal point, and no currency or grouping."""
+    strings = pc.replace_substring(pc.utf8_normalize(strings, "NFKC"), "\N{MINUS SIGN}", "-")
+    strings = _without_currency(cells, strings)
+    if (
+        cells.source.options.decimal_mark == ","
+    ):  # swap the marks, so that the rest is written for a decimal point
+        for old, new in ((".", "\n"), (",", "."), ("\n", ",")):
+            strings = pc.replace_substring(strings, old, new)
+    grouped = pc.match_substring_regex(strings, _GROUPED_DIGITS)
+    if (
+        cells.source.options.decimal is None
+    ):  # the default says nothing about the file, so 1,234 may be 1.234
+        grouped = pc.and_not(grouped, pc.match_substring_regex(strings, _DECIMAL_COMMA))
+    return pc.if_else(grouped, pc.replace_substring_regex(strings, "[, '’]", ""), strings)
 
 
 def _without_currency(cells: Cells, strings: pa.Array) -> pa.Array:

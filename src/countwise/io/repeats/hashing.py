@@ -75,7 +75,7 @@ def _words(column: pa.Array, role: Role) -> Array:
         if pa.types.is_timestamp(column.type):
             column = column.cast(pa.timestamp("us", column.type.tz), safe=False)
         return column.view(pa.int64()).to_numpy()
-    if role in ("number", "optional number", "weight"):  # Parquet may hold them in 32 bits
+    if role.endswith(("number", "weight")):  # Parquet may hold them in 32 bits
         narrow = column.cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
         return (narrow + np.float32(0)).view(np.int32)
     if pa.types.is_integer(column.type):
