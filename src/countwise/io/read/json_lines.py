@@ -7,6 +7,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from types import NoneType
 from typing import IO, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from countwise.io.read.source import Piece, Source
 from countwise.io.read.stored_file import StoredFile
 
 _SAMPLE_RECORDS = 1000
+_RUN_SIZE = 1 << 18  # characters, whose objects stay in the cache
 _BLANK = object()
 
 _MARK = re.compile(r"[^ \t\n\ufeff]")
@@ -40,7 +42,7 @@ class JsonLines(Source):
         seen: set[str] = set()
         self._spellings: dict[str, None] = {}
         self._is_list: dict[str, bool] = {}  # by the first value of each field
-        for number, record in self._records():
+        for number, record, _ in self._records():
             for key in record.keys() - self._is_list.keys():
                 if record[key] is not None:
                     self._is_list[key] = isinstance(record[key], list)
@@ -69,7 +71,7 @@ class JsonLines(Source):
         return pa.list_(pa.string()) if self._is_list.get(self.names[position]) else pa.string()
 
     def first_row(self) -> Sequence[object]:
-        _, record = next(self._records())
+        _, record, _ = next(self._records())
         return list(map(record.get, self.names))
 
     def rows_hint(self) -> int | None:
@@ -79,29 +81,27 @@ class JsonLines(Source):
         return lines.scaled_to_file(n_lines, self.file)
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
-        names = [self.names[i] for i in positions]
-        types, is_list = list(map(self.type, positions)), self._is_list.get
-        rows: list[list[Any]] = []
-        numbers, size = [], 0
-        for number, record in self._records():
-            row = []
-            for name in names:
-                value = record[name] if name in record else self._respelled(record, name)
-                if value is not None:
-                    if is_list(name):
-                        value = self._cells(value, name, number)
-                        size += sum(len(item) + 16 for item in value)
-                    elif not (isinstance(value, str) and value.isascii()):
-                        value = self._cell(value, name, number)
-                    size += len(value)
-                size += 16
-                row.append(value)
-            rows.append(row)
+        numbers, records, size = [], [], 0
+        for number, record, length in self._records():
             numbers.append(number)
-            if size >= lines.BLOCK_BYTES:
-                yield _piece(rows, numbers, types)
-                rows, numbers, size = [], [], 0
-        yield _piece(rows, numbers, types)
+            records.append(record)
+            if (size := size + length) >= _RUN_SIZE:
+                yield self._piece(positions, records, numbers)
+                numbers, records, size = [], [], 0
+        yield self._piece(positions, records, numbers)
+
+    def _piece(self, positions: Sequence[int], records: list[Any], numbers: list[int]) -> Piece:
+        """An empty text or list is null."""
+        columns = []
+        for at in positions:
+            name, kind = self.names[at], self.type(at)
+            values = [r[name] if name in r else self._respelled(r, name) for r in records]
+            if self._is_list.get(name) or not _are_plain_texts(values):
+                read = self._cells if self._is_list.get(name) else self._cell
+                pairs = zip(values, numbers, strict=True)
+                values = [None if v is None else read(v, name, number) for v, number in pairs]
+            columns.append(pa.array([value or None for value in values], kind))
+        return Piece(columns, np.array(numbers, np.int64))
 
     def _respelled(self, record: dict[str, Any], name: str) -> Any:
         """The field under a spelling that is not a column of its own."""
@@ -126,12 +126,13 @@ class JsonLines(Source):
             raise self._error(number, f"{name!r} holds half of a \\u surrogate pair.") from None
         return value
 
-    def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _records(self) -> Iterator[tuple[int, dict[str, Any], int]]:
+        """Each object, between its number and its length as text."""
         number = 0
         try:
-            for number, record in enumerate(self._values(), 1):
+            for number, (record, length) in enumerate(self._values(), 1):
                 if isinstance(record, dict):
-                    yield number, record
+                    yield number, record, length
                 elif record is not _BLANK:
                     raise self._not_a_record(number, "this is not a JSON object")
         except json.JSONDecodeError as error:
@@ -140,14 +141,14 @@ class JsonLines(Source):
         except RecursionError:
             raise self._error(number + 1, "the JSON is nested too deeply.") from None
 
-    def _values(self) -> Iterator[object]:
+    def _values(self) -> Iterator[tuple[object, int]]:
         if self._is_array:
             with lines.opened(self.file, self.options.encoding) as stream:
                 yield from JsonArray(stream, self._decoder)
             return
         for block in lines.blocks(self.file, self.options.encoding, lines.SAMPLE_BYTES):
             for line in block[:-1].split("\n"):
-                yield self._decoder.decode(line) if line.strip() else _BLANK
+                yield self._decoder.decode(line) if line.strip() else _BLANK, len(line)
 
     def _not_a_record(self, number: int, problem: str) -> ValueError:
         return self._error(
@@ -160,14 +161,12 @@ class JsonLines(Source):
         return ValueError(f"{self.path}, {self.unit} {number}: {problem}")
 
 
-def _piece(rows: list[list[Any]], numbers: list[int], types: list[pa.DataType]) -> Piece:
-    """An empty text or list is null."""
-    columns = [pa.array([row[i] or None for row in rows], kind) for i, kind in enumerate(types)]
-    return Piece(columns, np.array(numbers, np.int64))
+def _are_plain_texts(values: list[Any]) -> bool:
+    return {*map(type, values)} <= {str, NoneType} and "".join(filter(None, values)).isascii()
 
 
 class JsonArray:
-    """The items of one array, decoded one at a time, however the file is cut into lines."""
+    """The items of one array, decoded one at a time, each with its length as text."""
 
     def __init__(self, stream: IO[str], decoder: json.JSONDecoder) -> None:
         self._stream, self._decoder = stream, decoder
@@ -184,10 +183,11 @@ class JsonArray:
         if self._peek():
             raise self._error("there is more after the array")
 
-    def _item(self) -> Any:
+    def _item(self) -> tuple[Any, int]:
         self._peek()
         while True:
             try:
+                start = self._at
                 item, self._at = self._decoder.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:  # perhaps only because the rest is not read yet
                 if len(self._text) - self._at > lines.MAX_ROW_BYTES:
@@ -196,7 +196,7 @@ class JsonArray:
                 if not self._read_on():
                     raise
             else:
-                return item
+                return item, self._at - start
 
     def _peek(self) -> str:
         """The next character that is not a space, or nothing at the end."""

@@ -9,8 +9,10 @@ from pyarrow import csv
 from countwise.core.listing import printable
 from countwise.io.spreadsheet import as_text
 from countwise.io.write.rows import Header, Rows, flat, slices
+from countwise.kernels.threads import map_threads, thread_count
 
 MAX_CSV_COLUMNS = 16_384  # as in Excel
+_CELLS_IN_TASK = 1 << 18
 
 
 def write_csv(file: IO[bytes], header: Header, batches: Iterable[Rows]) -> None:
@@ -25,11 +27,20 @@ def write_csv(file: IO[bytes], header: Header, batches: Iterable[Rows]) -> None:
         copied = header.copied(rows, header.names)
         safe = [_harmless(flat(name, column), file) for name, column in copied.items()]
         for part in slices(rows.features.shape[0], len(header.names)):
-            options = csv.WriteOptions(include_header=names is None)
-            if names is None:
+            if is_first := names is None:
                 names = _harmless(pa.array([*copied, *header.names], pa.string()), file).to_pylist()
             columns = [column[part] for column in safe] + rows.features[part].columns()
-            csv.write_csv(pa.table(columns, names), file, options)
+            table = pa.table(columns, names)
+            if is_first:
+                csv.write_csv(table[:0], file)
+            runs = table.to_batches(max_chunksize=max(_CELLS_IN_TASK // len(columns), 1))
+            file.writelines(map_threads(_as_lines, runs, thread_count(-1)))
+
+
+def _as_lines(rows: pa.RecordBatch) -> pa.Buffer:
+    lines = pa.BufferOutputStream()
+    csv.write_csv(rows, lines, csv.WriteOptions(include_header=False))
+    return lines.getvalue()
 
 
 def _harmless(column: pa.Array, file: IO[bytes]) -> pa.Array:

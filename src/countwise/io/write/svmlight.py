@@ -1,13 +1,16 @@
 """Features as lines of a label and `index:value` pairs."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from countwise.core.arrays import Array
 from countwise.io.write.rows import Rows, slices
+from countwise.kernels.threads import map_threads, thread_count
 
 
 def write_svmlight(
@@ -18,19 +21,18 @@ def write_svmlight(
         whole = rows.features.to_csr()
         count, numbers = whole.shape[0], rows.label_numbers
         labels = np.zeros(count) if numbers is None else np.asarray(numbers, np.float64)
-        for part in slices(count, 4 * whole.nnz / max(count, 1)):
-            matrix = whole[part].sorted_indices()
-            matrix.eliminate_zeros()
-            pairs = _joined(" ", _text(matrix.indices + first_index), ":", _text(matrix.data))
-            lists = pa.LargeListArray.from_arrays(pa.array(matrix.indptr, pa.int64()), pairs)
-            _write_lines(
-                file,
-                _joined(
-                    _text(labels[part]), pc.binary_join(lists, pa.scalar("", pa.large_string()))
-                ),
-            )
+        parts = slices(count, 16 * whole.nnz / max(count, 1))
+        runs = ((whole[part], labels[part]) for part in parts)
+        file.writelines(map_threads(partial(_as_lines, first_index), runs, thread_count(-1)))
         if weights is not None:
-            _write_lines(weights, _text(rows.weights).fill_null("nan"))
+            weights.write(_ended(_text(rows.weights).fill_null("nan")))
+
+
+def _as_lines(first_index: int, run: tuple[Any, Array]) -> pa.Buffer:
+    matrix, labels = run[0].sorted_indices(), run[1]
+    matrix.eliminate_zeros()
+    pairs = _joined(" ", _text(matrix.indices + first_index), ":", _text(matrix.data))
+    return _ended(_joined(_text(labels), _runs_joined(matrix.indptr, pairs)))
 
 
 def _text(values: Any) -> pa.Array:
@@ -42,6 +44,10 @@ def _joined(*parts: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*arguments, pa.scalar("", pa.large_string()))
 
 
-def _write_lines(file: IO[bytes], lines: pa.Array) -> None:
-    whole = pa.LargeListArray.from_arrays([0, len(lines)], _joined(lines, "\n"))
-    file.write(pc.binary_join(whole, pa.scalar("", pa.large_string()))[0].as_buffer())
+def _runs_joined(bounds: Any, texts: pa.Array) -> pa.Array:
+    runs = pa.LargeListArray.from_arrays(pa.array(bounds, pa.int64()), texts)
+    return pc.binary_join(runs, pa.scalar("", pa.large_string()))
+
+
+def _ended(lines: pa.Array) -> pa.Buffer:
+    return _runs_joined([0, len(lines)], _joined(lines, "\n"))[0].as_buffer()
