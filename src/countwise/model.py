@@ -145,10 +145,6 @@ class Model(Generic[_Params, _Table]):
         """How many counted terms have no column, and would get one by a refresh."""
         return 0
 
-    def for_shuffle(self) -> Self:
-        """The model for a driver, such as Spark, that cannot hold all rows in one place."""
-        return self
-
     def for_refresh(self) -> Self:
         """The model whose parameters choose the columns in a refresh."""
         return self

@@ -108,3 +108,26 @@ def test_explain_and_report_show_roles_and_terms(run):
 def test_mistakes_are_named(run, flags, message):
     code = 1 if "kind" in flags else 2
     assert message in run(f"featurize rows.csv {flags} -o train.csv", code=code).err
+
+
+@pytest.mark.parametrize("flags", ["--categorical shop", "--auto --role note=drop"])
+def test_test_rows_get_the_categories_that_a_history_counts(run, flags):
+    ROWS.sort_values("paid").to_csv("rows.csv", index=False)
+    history = (
+        f"featurize rows.csv --history store --time paid --label fraud --label-delay 1d {flags}"
+    )
+    run(f"{history} -o train.parquet --test-size 0.2 --test-output test.parquet")
+    run(f"{history} -o all.parquet")
+    whole, test = features_in("all.parquet"), features_in("test.parquet")
+    assert "shop_Class000_LogOdds" in test
+    assert ("paid_Hour" in test) == ("--auto" in flags)
+    assert_allclose(test, whole[-len(test) :])
+
+
+def test_a_stray_word_in_a_later_file_is_missing(run):
+    run("build rows.csv --label fraud -o model.cw")
+    NEW.assign(amount=["unknown", "inf", "12 kg", *NEW.amount[3:]]).to_csv("new.csv", index=False)
+    run("transform model.cw new.csv -o new.parquet")
+    assert_allclose(features_in("new.parquet").amount, [np.nan] * 3 + [*NEW.amount[3:]])
+    NEW.assign(amount=NEW.shop).to_csv("new.csv", index=False)
+    assert "which is no number" in run("transform model.cw new.csv -o new.parquet", code=1).err

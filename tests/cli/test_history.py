@@ -96,7 +96,8 @@ def test_the_daily_routine_with_categories(run):
     flags = f"{FLAGS} --label-delay 0 --window 1d --categorical terminal"
     run(f"build past.csv labels.csv {flags} -o whole.cw")
     run(f"build past.csv {flags} -o m.cw")
-    before = countwise.load("m.cw").counter_.set_output(transform="pandas").transform(today)
+    counter = countwise.CountFeaturizer(["terminal"]).set_output(transform="pandas")
+    before = counter.fit(past, past.fraud).transform(today)
     run("update m.cw today.csv")
     assert "Note" not in run("transform m.cw today.csv -o out.csv").err
     assert_holds("out.csv", expected(windows="1d", label_delay=0)[2300:2400].filter(like="Total"))

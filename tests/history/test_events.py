@@ -456,6 +456,8 @@ def test_categories_beside_a_history_with_a_label_see_earlier_new_rows():
 
 def test_a_fitted_table_keeps_its_counter_when_its_history_gets_a_label():
     X, history = steady(200), featurizer(id=None, label_delay=0)
-    table = countwise.TableFeaturizer(categorical=["shop"], history=history).fit(X[:100], X.y[:100])
+    counter = countwise.CountFeaturizer(garbage_bin_threshold=2)
+    table = countwise.TableFeaturizer(categorical=["shop"], counter=counter, history=history)
+    table.fit(X[:100], X.y[:100]).set_params(counter__garbage_bin_threshold=0)
     table.set_params(history__label="y").partial_fit(X[100:], X.y[100:])
     assert table.counter_ is not None

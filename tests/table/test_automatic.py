@@ -201,3 +201,29 @@ def test_whole_numbers_are_crossed_but_not_for_what_numbers_tell_already():
     assert table.counter_.crosses_ == [("month", "day")]
     assert table.roles_["level"] == "number"
     assert table.refresh().counter_.crosses_ == [("month", "day")]
+
+
+@pytest.mark.parametrize("timing", [{"label_delay": 0}, {"label_delay": "3d", "id": "row"}])
+def test_beside_a_history_the_other_columns_are_automatic(timing, tmp_path):
+    rows = ROWS.sort_values("paid", ignore_index=True).drop(columns="note")
+    history = cw.HistoryFeaturizer("store", time="paid", windows=["7d"], **timing)
+    table = cw.TableFeaturizer(roles="auto", history=history, label="fraud")
+    features, names = table.fit_transform(rows), table.get_feature_names_out().tolist()
+    assert table.roles_ == {name: ROLES[name] for name in table.roles_} | {"ip": "drop"}
+    assert {"amount", "paid_Hour", "shop_Class000_LogOdds", "store_Total_7d"} < set(names)
+    assert len(set(names)) == len(names) == features.shape[1]
+    table.set_params(roles=table.roles_).fit(rows[:1200]).save(tmp_path / "table.cw")
+    assert_allclose(cw.load(tmp_path / "table.cw").transform(rows[1200:]), features[1200:])
+    assert_allclose(table.transform_one(rows.iloc[1200].to_dict()), features[1200])
+    flipped = rows.assign(fraud=np.where(rows.index >= 700, 1 - rows.fraud, rows.fraud))
+    assert_allclose(table.fit_transform(flipped)[:701], features[:701])
+    with_text = clone(table).set_params(roles="auto").fit(ROWS)
+    assert "note__lost" in with_text.get_feature_names_out()
+
+
+def test_new_rows_beside_a_history_see_the_categories_of_each_other():
+    rows = ROWS.sort_values("paid", ignore_index=True)
+    history = cw.HistoryFeaturizer("store", time="paid", windows=["7d"], label_delay=0)
+    table = cw.TableFeaturizer(categorical=["shop"], history=history, label="fraud")
+    expected = clone(table).fit_transform(rows)[1000:].toarray()
+    assert_allclose(table.fit(rows[:1000]).transform(rows[1000:]).toarray(), expected)

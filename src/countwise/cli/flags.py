@@ -117,7 +117,9 @@ class MatchFlags:
 class CountFlags:
     heading = "Counting categories (a change needs a recount)"
 
-    auto: bool | None = flag("Choose crosses, bins and smoothing from the data.", "--auto")
+    auto: bool | None = flag(
+        "Choose crosses, bins and smoothing from the data; with just --history, roles.", "--auto"
+    )
     cross: list[str] | None = flag("Also count these columns together. Repeatable.", metavar="A,B")
     all_pairs: bool | None = flag("Cross every pair of categorical columns.", "--all-pairs")
     bins: list[str] | None = flag("Count numbers in N equal bins. Repeatable.", metavar="COLUMN=N")

@@ -94,7 +94,7 @@ def history_of_all(model: TableModel, all_rows: passes.Driver) -> tuple[TableMod
     """
     if (template := model.params.history) is None:
         return model, None
-    history = passes.fit(template.with_params(keep=None), all_rows)
+    history = passes.fit(model.new_parts()[HISTORY].with_params(keep=None), all_rows)
     classes = history.table.classes
     told = {"target_type": "numeric"} if classes is None else {"classes": classes or None}
     return model.with_params(history=template.with_params(**told)), history

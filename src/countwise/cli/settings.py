@@ -27,7 +27,7 @@ from countwise.history.model import HistoryModel
 from countwise.io.options import DATE_AND_CLOCK
 from countwise.io.read.data_files import DataFiles
 from countwise.table.model import TableModel
-from countwise.table.parts import AUTOMATIC_COUNTS, WORDS
+from countwise.table.parts import WORDS, automatic_counts
 from countwise.table.roles import DROP
 from countwise.text.model import HashingModel, TermModel, TfidfModel
 
@@ -51,12 +51,11 @@ def new_model(
     crosses = [[name.strip() for name in next(csv.reader([c]), [])] for c in counts.cross or ()]
     if not timing.history:
         _refuse(sorted(given(timing).keys() - {"times"}), "needs a --history column")
-    if columns.text or columns.categorical or columns.numeric or timing.history:
+    if columns.text or columns.categorical or columns.numeric:
         _refuse(sorted(wants_roles), "is for automatic roles, so list no other columns")
-    elif wants_roles or not crosses:
-        return _automatic(
-            files, columns, text, counts, formula, list(map(files.real_names, crosses)), unused
-        )
+    elif wants_roles or (counts.auto if timing.history else not crosses):
+        real_names = list(map(files.real_names, crosses))
+        return _automatic(files, columns, text, counts, formula, timing, real_names, unused)
     has_counts = bool(columns.categorical or (crosses and not timing.history))
     if not (columns.text or has_counts or timing.history):
         raise Misuse(
@@ -104,6 +103,7 @@ def _automatic(
     text: TextFlags,
     counts: CountFlags,
     formula: FormulaFlags,
+    timing: HistoryFlags,
     crosses: list[Any],
     unused: Sequence[str],
 ) -> TableModel:
@@ -117,13 +117,19 @@ def _automatic(
     label, weight = (
         name and files.real_names([name])[0] for name in (columns.label, columns.weight)
     )
+    shared = given(counts) | formula_params(formula)
+    shared = {name: shared[name] for name in _SHARED if name in shared}
+    history = _history(files, timing, shared) if timing.history else None
     return TableModel(
+        history=history,
         roles=dict.fromkeys(files.real_names(unused), DROP) | roles_of(files, columns),
         learner=columns.learner or "trees",
         label=label,
         weight=weight,
         vectorizer=WORDS.with_params(**terms) if terms else None,
-        counter=_counter(files, counts, formula, list(map(tuple, crosses)), AUTOMATIC_COUNTS),
+        counter=_counter(
+            files, counts, formula, list(map(tuple, crosses)), automatic_counts(history)
+        ),
     )
 
 

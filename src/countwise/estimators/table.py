@@ -55,7 +55,7 @@ class TableFeaturizer(
     With no columns listed, it chooses each column's roles from a sample and gives a dense array
     for tree models. Categories, codes and text are target encoded, by cross fitting in
     `fit_transform`. `summary` shows what was chosen and why. If you list columns in `text`,
-    `categorical` or `numeric`, or give a `history`, it uses just those and gives a sparse matrix.
+    `categorical` or `numeric`, it uses just those and gives a sparse matrix.
 
     This is also the class of the models that the commands save.
 
@@ -67,9 +67,10 @@ class TableFeaturizer(
         The columns to encode from per-class counts.
     numeric : list of str, default=()
         The columns of numbers to pass through as they are. A missing number is NaN.
-    roles : dict, default=None
+    roles : dict or "auto", default=None
         The roles of some columns, while the others stay automatic: "number", "date", "category",
-        "code", "list", "text", "short text", a list of these, or "drop".
+        "code", "list", "text", "short text", a list of these, or "drop". "auto" leaves them all
+        automatic, which needs saying only beside a `history`.
     learner : {"trees", "linear"}, default="trees"
         What the features of automatic roles are for. "linear" adds TF-IDF, scales the dense
         features and fills in missing values. With text, its output is sparse.
@@ -88,7 +89,8 @@ class TableFeaturizer(
         The settings for the categorical columns. By default they are `CountFeaturizer()` for listed
         columns, and `CountFeaturizer.auto(bins=None, strip=True)` for automatic ones.
     history : HistoryFeaturizer, default=None
-        Point-in-time features, which follow those of the categories. It names its own columns.
+        Point-in-time features, which follow those of the categories. It names its own columns, and
+        the others are used only if they are listed or `roles` is given.
 
     Attributes
     ----------
@@ -99,7 +101,7 @@ class TableFeaturizer(
     vectorizers_ : dict
         The fitted vectorizer of each text column.
     counter_ : CountFeaturizer or None
-        The fitted featurizer of the categorical columns.
+        The fitted featurizer of the categorical columns, unless a history counts them.
     history_ : HistoryFeaturizer or None
         The fitted history.
     batch_ids_ : list of str
@@ -140,7 +142,7 @@ class TableFeaturizer(
         categorical: Sequence[str] = (),
         *,
         numeric: Sequence[str] = (),
-        roles: Mapping[str, str | Sequence[str]] | None = None,
+        roles: Mapping[str, str | Sequence[str]] | Literal["auto"] | None = None,
         learner: Literal["trees", "linear"] = "trees",
         target_type: Literal["auto", "classes", "numeric"] = "auto",
         label: str | None = None,
@@ -171,7 +173,7 @@ class TableFeaturizer(
             How much each row counts in target encoding. By default it is the column that `weight`
             names, or else 1.
         groups : array-like of shape (n_rows,), default=None
-            Rows that share an outcome. Only the search for crosses and bins uses them.
+            Rows that share an outcome. Only the choice of roles, crosses and bins uses them.
         times : array-like of shape (n_rows,), default=None
             Ignored. It is accepted so that `fit` takes what `fit_transform` takes.
 
@@ -547,6 +549,7 @@ class TableFeaturizer(
         tags.input_tags.two_d_array = False  # columns are picked by name
         tags.input_tags.string = tags.input_tags.categorical = tags.input_tags.allow_nan = True
         is_listed = len(self.text) or len(self.numeric) or self.history is not None
+        is_listed = is_listed and self.roles is None
         tags.target_tags.required = self.label is None and bool(
             len(self.categorical) or not is_listed
         )

@@ -186,4 +186,4 @@ def _unfitted(estimator: Any) -> AnyModel:
             "countwise.spark takes a countwise vectorizer or featurizer; got a "
             f"{type(estimator).__module__}.{type(estimator).__name__}."
         )
-    return model.for_shuffle()
+    return model

@@ -1,7 +1,7 @@
 """Categories beside a history must see only the labels that were known at each row's time.
 
-The history itself gives their features if labels are late or events have ids. Otherwise a counter
-does, with `cv="ordered"`, and then all its settings can be used.
+The history itself gives their features, unless the counter has a setting that it cannot follow.
+Then the counter does, with `cv="ordered"`, which is right only if each label is known at once.
 """
 
 from collections.abc import Collection
@@ -41,8 +41,8 @@ def with_categories(history: HistoryModel, counter: CountModel, weight: str | No
     if (setting := obstacle(counter, history, weight)) is not None:
         raise ValueError(
             Message(
-                "Categories beside a history with late labels or event ids are counted by its "
-                "rule, which cannot go with ",
+                "Categories beside a history with late labels, event ids or automatic roles are "
+                "counted by its rule, which cannot go with ",
                 setting,
                 ". Leave that out.",
             )

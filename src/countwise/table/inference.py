@@ -26,7 +26,7 @@ from countwise.protocol import Batch, DataSource, InputSchema
 from countwise.table.gains import NO_GAIN, Gains
 from countwise.table.parts import CHARACTERS, MANY_CLASSES, PREFIXES, WORDS, TableParams
 from countwise.table.profile import Distinct, Parsed, Profile
-from countwise.table.roles import Column, Roles, as_roles
+from countwise.table.roles import Column, Roles
 
 _SAMPLE_ROWS, _ROWS_FOR_SCALING, _KNOTS = 50_000, 5_000, 6
 _MOST_CLASS_CODES = 20  # whole numbers; a label with more is an amount
@@ -60,8 +60,10 @@ class _Choice(NamedTuple):
 
 def infer_roles(data: DataSource, params: TableParams, label_name: Any = None) -> Roles:
     """`label_name` is the name that a column of labels carries, as a Series does."""
-    outcomes = params.label, params.weight
-    given = {str(name): as_roles(roles) for name, roles in (params.roles or {}).items()}
+    history, given = params.history and params.history.params, params.given_roles
+    outcomes = params.label, params.weight, history and history.label
+    if history and params.learner == "linear":
+        raise ValueError(Message(Setting("learner", "linear"), " cannot go with a history."))
     names = [name for name in data.columns if name not in outcomes]
     for name in sorted(given.keys() - {*names}):
         if name not in outcomes:
@@ -72,8 +74,10 @@ def infer_roles(data: DataSource, params: TableParams, label_name: Any = None) -
             )
     batch = _sample(data, [name for name in names if given.get(name) != ()])
     rules = _Rules(batch, params, data.labels_are_typed, label_name)
-    choices = {n: rules.as_told(n, given[n]) if n in given else rules.choose(n) for n in names}
-    _require_some(choices)
+    choose = rules.beside_history if history else rules.choose
+    choices = {n: rules.as_told(n, given[n]) if n in given else choose(n) for n in names}
+    if not history:
+        _require_some(choices)
     columns = [
         Column(name, roles, reason, np.nan if gain is None else round(min(gain.share, 1), 4))
         for name, (roles, reason, gain, *_) in choices.items()
@@ -152,6 +156,21 @@ class _Rules:
             )
         return self._date(*dates) if dates else self._text(name, column)
 
+    def beside_history(self, name: str) -> _Choice:
+        """`choose`, without the roles that a history cannot give point-in-time features for."""
+        history = self._params.history.params
+        if name in (history.id, history.label_time):
+            return _Choice((), "the history reads it, and it is no feature")
+        choice = self.choose(name)
+        if name == history.time and choice.roles != ("date",):
+            return _Choice((), "it is the time of the history, and no date")
+        for role in {"code", "list"} & {*choice.roles}:
+            roles = tuple(other for other in choice.roles if other != role)
+            return choice._replace(
+                roles=roles, reason=f"{choice.reason}; a history takes no {role}"
+            )
+        return choice
+
     def as_told(self, name: str, roles: tuple[str, ...]) -> _Choice:
         """The user's roles. The sample still settles how numbers and dates are read."""
         if not roles:
@@ -202,6 +221,8 @@ class _Rules:
             raise ValueError("it holds no lists. To split text, give the counter separators.")
         if {*roles} - {"list", "category"}:
             raise ValueError("a column of lists can only have the role list.")
+        if self._params.history:
+            raise ValueError("a history takes no lists.")
 
     def _is_label(self, values: Distinct, numbers: Distinct | None) -> bool:
         if len(values.sizes) > 2 * len(self._labels.sizes) + 8:

@@ -218,7 +218,7 @@ def _joined_schema(parts: Mapping[PartId, InputSchema]) -> InputSchema:
     columns: dict[str, Role] = {}
     for schema in parts.values():
         for name, role in schema.columns.items():
-            if role not in _READ_FROM_KEYS or name not in columns:
+            if name not in columns or (role not in _READ_FROM_KEYS and columns[name] != "time"):
                 columns[name] = role
     columns |= {str(at.column): "text" for at, schema in parts.items() if schema.documents}
     labelled = [schema for schema in parts.values() if schema.target]  # the strictest comes first

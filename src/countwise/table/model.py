@@ -58,7 +58,6 @@ class TableModel(Model[TableParams, JoinedTable]):
     parts: Parts  # once it is fitted
     roles: Roles | None = None  # once they have been chosen from the data
     file_settings: dict[str, Any]  # what the commands remember about how to read its files
-    _is_shuffled = False
 
     @classmethod
     def around(cls, model: Any, text_column: str | None = None) -> Self:
@@ -152,7 +151,7 @@ class TableModel(Model[TableParams, JoinedTable]):
         self.params.validate()
         if not self.params.is_automatic:
             has_counter = COUNTER in self.parts if self.is_fitted else None
-            return listed_parts(self.params, has_counter, self._is_shuffled)
+            return listed_parts(self.params, has_counter)
         return {} if self.roles is None else automatic_parts(self.params, self.roles)
 
     def for_refresh(self) -> Self:
@@ -166,10 +165,6 @@ class TableModel(Model[TableParams, JoinedTable]):
         if self.history is not None:
             parts[HISTORY] = parts[HISTORY].with_categories(wanted[HISTORY].categories)
         return self.with_parts(parts)
-
-    def for_shuffle(self) -> Self:
-        """The model for a driver that cannot put all rows in order in one place."""
-        return self.replaced(_is_shuffled=True)
 
     def _settings(self, parts: Parts) -> dict[str, Any]:
         scores = (f"the {at.kind} of {at.column}" for at in parts if at.kind in SCORES)
@@ -233,7 +228,7 @@ class TableModel(Model[TableParams, JoinedTable]):
     def started(self, batch: Batch, batch_id: Any = None) -> Self:
         if not self.lacks_roles:
             return super().started(self._with_texts(batch, self.new_parts()), batch_id)
-        settled = {*(self.params.roles or ()), *self.outcome_columns}
+        settled = {*self.params.given_roles, *self.outcome_columns}
         if batch.X.n_rows < _FEWEST_FOR_ROLES and not settled.issuperset(batch.X.names):
             raise ValueError(
                 f"The first batch has {batch.X.n_rows:,} of the {_FEWEST_FOR_ROLES:,} rows that it "
@@ -325,7 +320,10 @@ class TableModel(Model[TableParams, JoinedTable]):
                     template = {**templates.get("vectorizer", by_column), at.column: template}
                 templates["vectorizer" if at.column else at.kind] = template
         if self.history and self.history.categories.key_sets and "prior_coefficient" in params:
-            coefficient, counter = params["prior_coefficient"], self.params.counter or CountModel()
+            coefficient, counter = (
+                params["prior_coefficient"],
+                self.params.counter or self.params.default_template("counter"),
+            )
             templates["counter"] = counter.with_params(prior_coefficient=coefficient)
             categories = self.history.categories._replace(coefficient=float(coefficient))
             parts[HISTORY] = parts[HISTORY].with_categories(categories)

@@ -15,7 +15,7 @@ from countwise.table.beside_history import obstacle, with_categories
 from countwise.table.joined import PartId
 from countwise.table.numeric import NumbersModel
 from countwise.table.readings import ReadingsModel
-from countwise.table.roles import ROLES_BY_COLUMN, Roles
+from countwise.table.roles import ROLES_BY_COLUMN, Roles, as_roles
 from countwise.term_scores.model import TermScoreModel
 from countwise.text.model import HashingModel, TermModel, TextModel, TfidfModel
 
@@ -37,12 +37,12 @@ WORDS = TermScoreModel()
 CHARACTERS = TermScoreModel(analyzer="char_wb", ngram_range=(4, 4))
 STYLE = TermScoreModel(analyzer="char", ngram_range=(1, 1), lowercase=False, smoothing=20.0)
 PREFIXES = TermScoreModel(analyzer="prefix", ngram_range=(1, 12))
-AUTOMATIC_COUNTS = AUTO | {"bins": None, "strip": True}  # trees get the numbers themselves
 
 MANY_CLASSES = 32  # with more, crosses and style are left out: each gives a column for each class
 _TFIDF = TfidfModel(
     whole_words=True, split_cjk=True, sublinear_tf=True, token_pattern=WORDS.params.token_pattern
 )
+NO_SCORES_BESIDE_HISTORY = "Term scores would show labels that the history does not know yet."
 _NAME = instance("a column name", str)
 _NAMES = _NAME | Rule(
     "a list of names",
@@ -62,7 +62,7 @@ class TableParams(Params):
     text: Any = parameter((), _NAMES)
     categorical: Any = parameter((), _NAMES)
     numeric: Any = parameter((), _NAMES)
-    roles: Any = parameter(None, ROLES_BY_COLUMN | NONE)
+    roles: Any = parameter(None, ROLES_BY_COLUMN | one_of("auto", None))
     learner: str = parameter("trees", one_of("trees", "linear"))
     target_type: str = parameter("auto", one_of("auto", "classes", "numeric"))
     label: str | None = parameter(None, _NAME | NONE)
@@ -73,24 +73,31 @@ class TableParams(Params):
 
     @property
     def is_automatic(self) -> bool:
-        """Whether roles are to be chosen from the data, since no columns are listed."""
+        """Whether roles are to be chosen from the data. A history alone lists its columns."""
         crosses = self.counter and self.counter.params.crosses
-        has_crosses = self.roles is None and bool(crosses) and not isinstance(crosses, str)
+        has_own_columns = self.history or (crosses and not isinstance(crosses, str))
         lists = map(listed, (self.text, self.categorical, self.numeric))
-        return not (any(lists) or self.history or has_crosses)
+        return not (any(lists) or (has_own_columns and self.roles is None))
+
+    @property
+    def given_roles(self) -> dict[str, tuple[str, ...]]:
+        given = self.roles if isinstance(self.roles, Mapping) else {}
+        return {str(name): as_roles(roles) for name, roles in given.items()}
 
     @property
     def wanted_target_type(self) -> str:
-        """The counter can say it too."""
-        if self.target_type != "auto" or self.counter is None:
-            return self.target_type
-        return self.counter.params.target_type if self.counter.params.classes is None else "classes"
+        """The counter or the history can say it too."""
+        others = [part.params for part in (self.counter, self.history) if part]
+        wishes = [p.target_type if p.classes is None else "classes" for p in others]
+        return next((wish for wish in (self.target_type, *wishes) if wish != "auto"), "auto")
 
     def default_template(self, name: str) -> Any:
         """What stands in for a `vectorizer` or `counter` that is None."""
         if name == "counter":
-            return CountModel(**AUTOMATIC_COUNTS) if self.is_automatic else CountModel()
-        return WORDS if self.is_automatic else TfidfModel(whole_words=True, split_cjk=True)
+            return CountModel(**automatic_counts(self.history) if self.is_automatic else {})
+        if self.is_automatic:
+            return _TFIDF if self.history else WORDS
+        return TfidfModel(whole_words=True, split_cjk=True)
 
     def vectorizer_of(self, column: str | None) -> Any:
         return (
@@ -105,22 +112,30 @@ class TableParams(Params):
         return getattr(self, at.kind, None)
 
 
-def listed_parts(params: TableParams, has_counter: bool | None, is_shuffled: bool) -> Parts:
+def automatic_counts(history: HistoryModel | None) -> dict[str, Any]:
+    """The counter's parameters for automatic roles. A history can follow only plain ones."""
+    if history is None:
+        return AUTO | {"bins": None, "strip": True}  # trees get the numbers themselves
+    return {"features": AUTO["features"], "prior_coefficient": 8.0, "strip": history.params.strip}
+
+
+def listed_parts(params: TableParams, has_counter: bool | None) -> Parts:
     """The parts of a table whose columns are listed.
 
-    `beside_history` says when a history counts the categories. It also does so where it can if it
-    has a `label`, or if a driver's rows are shuffled. A fitted table keeps its way: `has_counter`
-    says which that is, and is None before a fit.
+    `beside_history` says when a history counts the categories. A fitted table keeps its way:
+    `has_counter` says which that is, and is None before a fit.
     """
     for name in ("roles", "learner", "target_type"):
         if getattr(params, name) != params.defaults()[name]:
             raise ValueError(
                 Message(
                     Setting(name),
-                    " is for roles that are chosen from the data, so it cannot go with a history, "
-                    "or with lists of text, categorical or numeric columns. Leave those out, and "
-                    "give single columns their roles with ",
+                    " is for roles that are chosen from the data, so it cannot go with lists of "
+                    "text, categorical or numeric columns. Leave those out, and give single "
+                    "columns their roles with ",
                     Setting("roles"),
+                    ". Beside a history, ask for automatic roles with ",
+                    Setting("roles", "auto"),
                     ".",
                 )
             )
@@ -132,12 +147,11 @@ def listed_parts(params: TableParams, has_counter: bool | None, is_shuffled: boo
         elif params.history is None:
             parts[PartId("words", column)] = vectorizer
         else:
-            raise ValueError("Term scores would show labels that the history does not know yet.")
+            raise ValueError(NO_SCORES_BESIDE_HISTORY)
     numeric = _distinct(params.numeric, "numeric")
     counter, history = _listed_counter(params), params.history
     if counter is not None and history is not None:
-        is_wanted = is_shuffled or (history.params.label is not None and has_counter is None)
-        is_preferred = is_wanted and obstacle(counter, history, params.weight) is None
+        is_preferred = has_counter is None and obstacle(counter, history, params.weight) is None
         is_needed = history.has_late_labels or history.params.id is not None
         if has_counter is False or is_preferred or is_needed:
             history, counter = with_categories(history, counter, params.weight), None
@@ -159,6 +173,12 @@ def automatic_parts(params: TableParams, roles: Roles) -> Parts:
         counter = counter.with_params(crosses=roles.crosses or None)
     if categories or isinstance(counter.params.crosses, Collection):
         parts[COUNTER] = counter.with_params(columns=categories)
+    if (history := params.history) is not None:
+        if history.params.classes is None:
+            history = history.with_params(target_type=roles.target_type)
+        if COUNTER in parts:
+            history = with_categories(history, parts.pop(COUNTER), params.weight)
+        parts[HISTORY] = history
     if roles.readings:
         parts[READINGS] = ReadingsModel.of(roles.readings)
     return in_order(parts)
@@ -183,9 +203,12 @@ def _text_parts(params: TableParams, roles: Roles, of_counter: CountParams) -> P
     for kind, (model, names) in wanted.items():
         for at in (PartId(kind, name) for name in names):
             own = params.template_of(at)
-            parts[at] = own.with_params(**shared) if own else model.with_params(**defaults)
+            if params.history is None:
+                parts[at] = own.with_params(**shared) if own else model.with_params(**defaults)
+            elif own or kind == "prefixes":
+                raise ValueError(NO_SCORES_BESIDE_HISTORY)
     for at in (PartId("text", name) for name in texts):
-        if (vectorizer := params.template_of(at)) or params.learner == "linear":
+        if (vectorizer := params.template_of(at)) or params.learner == "linear" or params.history:
             parts[at] = (vectorizer or _TFIDF).with_params(missing="empty")
     return parts
 

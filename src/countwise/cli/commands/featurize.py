@@ -99,7 +99,7 @@ def featurize(
         test_destination = Output(test.test_output, writing, files, model, save, output)
     if save is not None:
         check_model_destination(save, files.paths)
-    if time is not None and (model.lacks_roles or COUNTER in model.new_parts()):
+    if time is not None and ((model.lacks_roles and not history) or COUNTER in model.new_parts()):
         say("Note: --time puts the rows in order, so they are all held in memory.")
 
     label, weight = model.outcome_columns
@@ -122,7 +122,7 @@ def featurize(
             label,
             dedup=Deduplicator(count_again=count_again, may_overlap=bool(timing.event_id)),
         )
-        model, whole = history_of_all(model, all_rows)
+        model, whole = history_of_all(model.with_roles_of(rows), all_rows)
     model, transformer = passes.fit_transform(model, rows)
     remember_reading(model, files, label)
     destination.write(model, transformer, rows)
