@@ -88,8 +88,7 @@ def to_number_keys(cells: Cells) -> pa.Array:
     data = bytes_of(values).tobytes()
     if cells.source.options.decimal != "," and not data.translate(None, b"0123456789.-"):
         return values
-    is_gap = pc.match_substring_regex(values, f"^{NO_NUMBER.pattern}$")
-    return _parsed(cells, pc.if_else(is_gap, None, values)).cast(pa.string())
+    return _parsed(cells, _without_gaps(values)).cast(pa.string())
 
 
 def to_lists(cells: Cells) -> pa.Array:
@@ -154,16 +153,25 @@ def to_optional_numbers(cells: Cells) -> pa.Array:
     values = cells.values
     if is_text(values.type):
         values = trimmed(values)
-        is_gap = pc.match_substring_regex(values, f"^{NO_NUMBER.pattern}$")
-    else:
-        is_gap = pc.is_null(values, nan_is_null=True)
-    numbers = _finite(cells, pc.if_else(is_gap, pa.scalar(None, values.type), values))
+    numbers = _finite(cells, _without_gaps(values))
     if numbers.null_count:
         cells.source.notes.append(
             f"{cells.source.path}: column {cells.name!r} has missing numbers. They are NaN in the "
             "features, which boosted trees take and linear models do not."
         )
     return numbers
+
+
+def _without_gaps(values: pa.Array) -> pa.Array:
+    """With null for NaN, `NA` and the like."""
+    if not is_text(values.type):
+        is_gap = pc.is_null(values, nan_is_null=True)
+    else:  # no such word ends in a digit, and the pattern takes longer than reading a number
+        data, _, ends = Spans.from_arrow(values)
+        if not values.filter(pa.array(data[ends - 1] - ord("0") > 9)).drop_null():
+            return values
+        is_gap = pc.match_substring_regex(values, f"^{NO_NUMBER.pattern}$")
+    return pc.if_else(is_gap, pa.scalar(None, values.type), values)
 
 
 def to_loose_numbers(cells: Cells) -> pa.Array:
