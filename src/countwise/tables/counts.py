@@ -115,7 +115,9 @@ class Counts:
         self._sums.reserve(len(self.index) + names.size)
         sums = self._sums if ours is None else ours(self.sums)
         sums.reserve(len(self.index) + names.size)
-        cells = self.index.admit(names)
+        is_first, cells = not len(self.index), self.index.admit(names)
+        if is_first:
+            return [*sums.stage_put(cells, added), assign(self, _sums=sums, _running={})]
         old = sums.take(cells)
         new = old.plus(added)
         running = _updated(self._running, old, new) if ours is None else {}
