@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold
 
 from countwise import CountFeaturizer
-from countwise.categorical.correlation import correlations
+from countwise.categorical.correlation import correlations_of
 
 FOLDS = list(KFold(3).split(range(120)))
 
@@ -88,7 +88,9 @@ def test_folds_and_new_rows_follow_the_oracle(n_classes, parent):
     assert featurizer.prior_coefficients_ == c and c["a"] < 64
     assert_allclose(featurizer.transform_one(row), new[-1])
     table = featurizer._model.table
-    found = correlations(table.counts["a",], table.overall, np.ones((1, 1), bool), not n_classes)
+    found = correlations_of(table.overall, np.ones((1, 1), bool), not n_classes)(
+        table.counts["a",]
+    ).r
     assert_allclose(found, naive_correlation(X["a"], labels))
 
 

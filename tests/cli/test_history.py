@@ -105,8 +105,10 @@ def test_the_daily_routine_with_categories(run):
     run("update m.cw labels.csv --labels-only")
     assert "Nothing is new" in run("update m.cw labels.csv --labels-only").err
     assert "Nothing is new" in run("update m.cw labels.csv").err
+    run(f"featurize past.csv labels.csv {flags} -o training.csv")
     for name in ("labels.csv", "today.csv"):  # as when the whole job is run again
-        assert "own labels" in run(f"transform m.cw {name}", code=1).err
+        run(f"transform m.cw {name} -o out.csv")
+        assert_holds("out.csv", pd.read_csv("training.csv")[2300:].filter(like="terminal"))
     ours, whole = (countwise.load(path).transform(ROWS[2400:]) for path in ("m.cw", "whole.cw"))
     assert_array_equal(ours.toarray(), whole.toarray())
 

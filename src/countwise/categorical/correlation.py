@@ -5,6 +5,9 @@ The best estimate of a value's rate gives the prior the weight of 1/r - 1 rows. 
 has an estimate of its own, so that no row's label affects how that row is smoothed.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from countwise.columns.labels import Outcomes
@@ -20,12 +23,32 @@ _NOISE = 3.0  # standard errors
 _ONE_SPLIT = np.ones((1, 1), bool)
 
 
-def correlations(counts: Counts, overall: Sums, visible: Array, is_numeric: bool) -> Array:
-    """r for each split, which has the folds `visible[split]`. NaN where no value repeats."""
-    return _estimates(counts, overall, visible, is_numeric)[0]
+class Correlations(NamedTuple):
+    """Those of one column, with an entry for each split. NaN where no value repeats."""
+
+    r: Array
+    standard_errors: Array  # that r has if the labels are random
 
 
-def visible_folds(counts: Counts, overall: Sums, visible: Array, is_numeric: bool) -> Array:
+def correlations_of(
+    overall: Sums, visible: Array, is_numeric: bool
+) -> Callable[[Counts], Correlations]:
+    """The function from a column's counts to its correlations in the folds `visible[split]`."""
+    center = center_of(overall) if is_numeric else 0.0
+    of_folds = centered(overall, center)[0]
+    totals = np.stack([of_folds[folds].sum(axis=0) for folds in visible])
+
+    def of_cells(sums: Sums) -> Sums:
+        return DenseSums(_pair_sums(centered(sums, center), visible, is_numeric)[None])
+
+    def correlations(counts: Counts) -> Correlations:
+        pairs = counts.running_total("pairs", (center, visible.tobytes()), of_cells).floats()[0]
+        return _correlations(pairs, totals, is_numeric)
+
+    return correlations
+
+
+def visible_folds(visible: Array, correlations: Correlations) -> Array:
     """`visible`, with only a fifth of the folds for each split in which a column tells nothing.
 
     A value's counts in the other folds are its total less those of the row's own fold. So a model
@@ -36,23 +59,10 @@ def visible_folds(counts: Counts, overall: Sums, visible: Array, is_numeric: boo
     n_folds = visible.shape[1]
     if not np.array_equal(visible, ~np.eye(n_folds, dtype=bool)):
         return visible
-    r, standard_errors = _estimates(counts, overall, visible, is_numeric)
+    r, standard_errors = correlations
     distance = (np.arange(n_folds) - np.arange(n_folds)[:, None]) % n_folds
     is_far = distance > max(n_folds // 5, 1)
     return visible & ~(is_far & (r < _NOISE * standard_errors)[:, None])
-
-
-def _estimates(
-    counts: Counts, overall: Sums, visible: Array, is_numeric: bool
-) -> tuple[Array, Array]:
-    center = center_of(overall) if is_numeric else 0.0
-
-    def of_cells(sums: Sums) -> Sums:
-        return DenseSums(_pair_sums(centered(sums, center), visible, is_numeric)[None])
-
-    pairs = counts.running_total("pairs", (center, visible.tobytes()), of_cells).floats()[0]
-    totals = centered(overall, center)[0]
-    return _correlations(pairs, np.stack([totals[f].sum(axis=0) for f in visible]), is_numeric)
 
 
 def correlations_before(
@@ -65,7 +75,7 @@ def correlations_before(
         rows, folds = slice(start, end), np.zeros(end - start, np.int32)
         count_rows(cells, codes[rows], folds, outcomes.take(rows), running)
         pairs.append(_pair_sums(running, _ONE_SPLIT, is_numeric)[0])
-    return _correlations(np.array(pairs), totals, is_numeric)[0]
+    return _correlations(np.array(pairs), totals, is_numeric).r
 
 
 def beyond_parent(child: Array, parent: Array) -> Array:
@@ -86,11 +96,8 @@ def estimated_coefficients(r: Array, totals: Array, is_numeric: bool) -> Array:
     return 2 ** (np.round(2 * np.log2(np.where(np.isnan(rows), _UNKNOWN, rows) * row_weight)) / 2)
 
 
-def _correlations(pairs: Array, totals: Array, is_numeric: bool) -> tuple[Array, Array]:
-    """The covariance of two rows with the same value, over the variance of all rows.
-
-    With it comes the standard error that it has if the labels are random.
-    """
+def _correlations(pairs: Array, totals: Array, is_numeric: bool) -> Correlations:
+    """The covariance of two rows with the same value, over the variance of all rows."""
     weights = totals[:, weight_columns(is_numeric)].sum(axis=1, keepdims=True)
     shares = np.divide(totals, weights, out=np.zeros(totals.shape), where=weights > 0)
     means = shares[:, 1:2] if is_numeric else shares[:, :-1]
@@ -102,7 +109,7 @@ def _correlations(pairs: Array, totals: Array, is_numeric: bool) -> tuple[Array,
     of_classes = squared_means - 2 * (means**3).sum(axis=1) + squared_means**2
     noise = np.sqrt(np.abs(2 * squared_weights * (variances**2 if is_numeric else of_classes)))
     expected = np.where(variances * n_pairs > 0, variances * n_pairs, np.nan)
-    return found / expected, noise / expected
+    return Correlations(found / expected, noise / expected)
 
 
 def _pair_sums(stats: Array, visible: Array, is_numeric: bool) -> Array:

@@ -1,7 +1,6 @@
 """Target encoding: from rows and a count table to the matrix of their features."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from countwise.categorical.correlation import (
     beyond_parent,
-    correlations,
+    correlations_of,
     estimated_coefficients,
     visible_folds,
 )
@@ -70,18 +69,18 @@ class CountTransformer:
         self.is_numeric = table.classes is None
         self.ancestors = ancestors_of(params.parents, table.key_schema)
 
-        self._splits = {key_set: self._splits_of(key_set, splits) for key_set in table.counts}
-
-        @cache
-        def correlation(key_set: KeySet) -> Array:
-            return correlations(table.counts[key_set], table.overall, visible, self.is_numeric)
-
+        self._splits, r = dict.fromkeys(table.counts, splits), {}
+        if isinstance(params.prior_coefficient, str):
+            correlations = correlations_of(table.overall, visible, self.is_numeric)
+            for key_set, counts in table.counts.items():
+                r[key_set] = (found := correlations(counts)).r
+                self._splits[key_set] = Splits(visible_folds(visible, found), splits.whole)
         self.by_split = {
             key_set: SplitParams(
                 priors,
                 self._pools(key_set),
                 self._scales(self._splits[key_set]),
-                self.coefficients(key_set, correlation, totals),
+                self.coefficients(key_set, r.__getitem__, totals),
             )
             for key_set in table.counts
         }
@@ -101,12 +100,6 @@ class CountTransformer:
         if key_set in self.ancestors:
             own = beyond_parent(own, correlation(self.ancestors[key_set][-1]))
         return estimated_coefficients(own, totals, self.is_numeric)
-
-    def _splits_of(self, key_set: KeySet, splits: Splits) -> Splits:
-        if len(splits.visible) == 1 or not isinstance(self.params.prior_coefficient, str):
-            return splits
-        counts, overall = self.table.counts[key_set], self.table.overall
-        return Splits(visible_folds(counts, overall, splits.visible, self.is_numeric), splits.whole)
 
     def _scales(self, splits: Splits) -> Array:
         of_folds = self.table.totals[:, -1]

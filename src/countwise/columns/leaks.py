@@ -78,11 +78,13 @@ def is_recoding(codes: Array, labels: Array) -> bool:
     >>> is_recoding(1 - y, y), is_recoding(1 - y[:6], y[:6])
     (True, False)
     """
-    if _n_distinct(codes) > _n_distinct(labels) + _MAX_EXTRA_VALUES:
+    if _n_distinct(codes) > _n_distinct(labels) + _MAX_EXTRA_VALUES or not _determines(
+        codes, labels
+    ):
         return False
     surprise = -np.log(np.bincount(labels)[labels] / len(labels))
     repeats = 1 - 1 / np.bincount(codes)[codes]
-    return _determines(codes, labels) and bool(surprise @ repeats > _SURPRISE)
+    return bool(surprise @ repeats > _SURPRISE)
 
 
 def rise_together(ranks: Array, of_labels: Array, n_values: int) -> bool:

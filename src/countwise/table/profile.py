@@ -22,11 +22,11 @@ from countwise.definitions.numbers import NO_NUMBER
 from countwise.definitions.readings import Reading, calendar_parts, has_digit
 from countwise.kernels.hashing import hashes_of
 from countwise.kernels.strings import Spans
-from countwise.table.readings import numbers_of_texts, typed_numbers, typed_seconds
+from countwise.table.readings import PLAIN_NUMBER, numbers_of_texts, typed_numbers, typed_seconds
 from countwise.term_scores.documents import trimmed_texts
 
 _EXAMPLES, _PROBE = 200, 16  # distinct values: to judge their shape, and to try a reading on
-_PLAIN_OR_WORD = r"^([-+]?\d*\.?\d+([eE][-+]?\d+)?|\D*)$"
+_PLAIN_OR_WORD = rf"{PLAIN_NUMBER}|^\D*$"
 _PADDED_OR_LONG = r"^\+?(0\d+|\d{16,})$"
 
 

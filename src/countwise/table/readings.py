@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from typing_extensions import Self
 
 from countwise.columns.codes import encode
 from countwise.columns.frames import as_arrow, as_objects, values_at
 from countwise.columns.key_sets import about_column
+from countwise.columns.number_monitor import histogram
 from countwise.core.arrays import Array
 from countwise.core.messages import unknown_column
 from countwise.core.modelfile import require
@@ -21,8 +23,10 @@ from countwise.definitions.readings import Reading, Readings, is_number
 from countwise.protocol import Batch, Role
 from countwise.protocol.exported import ExportedModel, ReadValues
 from countwise.table.joined import frame_of
-from countwise.table.numeric import NumbersModel, NumbersParams
+from countwise.table.numeric import Histograms, NumbersModel, NumbersParams
 from countwise.term_scores.documents import trimmed_texts
+
+PLAIN_NUMBER = r"^-?\d*\.?\d+([eE][-+]?\d+)?$"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,13 +53,23 @@ class ReadingsModel(NumbersModel):
         require(list(self.readings) == self.params.columns, "its dates do not match its columns")
 
     def numbers(self, column: Any, name: str) -> Array:
+        return self._compared(numbers_of(self.readings[name], column, name), name)
+
+    def _compared(self, numbers: Array, name: str) -> Array:
         """For `check`. Dates always move on, so only whether they are missing is compared."""
-        numbers = numbers_of(reading := self.readings[name], column, name)
-        return 0 * numbers if reading.kind == "date" else numbers
+        return 0 * numbers if self.readings[name].kind == "date" else numbers
 
     def transform(self, batch: Batch) -> Array:
+        return self.readings.features(self._read(batch))
+
+    def fit_transform(self, batch: Batch) -> tuple[Self, Array]:
+        numbers, names = self._read(batch), sorted(self.readings)
+        counts = [histogram(self._compared(numbers[name], name)) for name in names]
+        return self.with_table(Histograms(names, np.array(counts))), self.readings.features(numbers)
+
+    def _read(self, batch: Batch) -> dict[str, Array]:
         frame, readings = frame_of(batch.X), self.readings
-        return readings.features({n: numbers_of(readings[n], frame.column(n), n) for n in readings})
+        return {name: numbers_of(readings[name], frame.column(name), name) for name in readings}
 
     def transform_one(self, row: Mapping[str, Any]) -> Array:
         for name in self.params.columns:
@@ -89,20 +103,21 @@ def numbers_of(reading: Reading, column: Any, name: str) -> Array:
 
 
 def numbers_of_texts(reading: Reading, texts: Any) -> Array:
-    """`reading.number_of` each text. Arrow is far quicker, if all are plain or in ISO format."""
+    """`reading.number_of` each text. Arrow is far quicker at plain numbers and ISO dates."""
     if isinstance(texts, list):
         return np.array(list(map(reading.number_of, texts)), np.float64)
-    filled = pc.if_else(pc.equal(texts, ""), None, texts)
-    kinds = {
-        "number": [pa.float64()],
-        "amount": [pa.float64()],
-        "date": [pa.timestamp("us"), pa.timestamp("us", "UTC")],
-    }
-    for kind in kinds.get(reading.kind, ()):
+    numbers, is_left = np.full(len(texts), np.nan), pc.not_equal(texts, "")
+    kinds = [pa.timestamp("us"), pa.timestamp("us", "UTC")] if reading.kind == "date" else []
+    is_plain = pc.match_substring_regex(texts, PLAIN_NUMBER) if reading.is_numeric else is_left
+    plain = texts.filter(is_plain)
+    for kind in [pa.float64()] if reading.is_numeric else kinds:
         with suppress(pa.ArrowInvalid):
-            filled.drop_null()[:1].cast(kind, safe=False)  # one value fails sooner than all
-            return numbers_of(reading, filled.cast(kind, safe=False), "")
-    return numbers_of_texts(reading, texts.to_pylist())
+            plain[:1].cast(kind, safe=False)  # one value fails sooner than all
+            numbers[np.asarray(is_plain)] = numbers_of(reading, plain.cast(kind, safe=False), "")
+            is_left = pc.and_not(is_left, is_plain)
+            break
+    numbers[np.asarray(is_left)] = list(map(reading.number_of, texts.filter(is_left).to_pylist()))
+    return numbers
 
 
 def typed_numbers(column: Any) -> Array | None:

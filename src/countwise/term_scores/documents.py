@@ -122,7 +122,7 @@ class Analyzer(NamedTuple):
         codes, keys = encode(column if isinstance(column, Sized) else list(column))
         texts = trimmed_texts(keys)
         if self.analyzer == "prefix":
-            return Documents(*self._prefixes(values_at(texts, np.arange(len(texts)))), codes)
+            return Documents(*self._prefixes(texts), codes)
         return Documents(*self._ngrams(texts, n_threads), codes)
 
     def _ngrams(self, texts: Any, n_threads: int) -> tuple[Array, Array, Spans]:
@@ -138,16 +138,20 @@ class Analyzer(NamedTuple):
             start = end
         return bounds, entries, counted.table.terms.keys
 
-    def _prefixes(self, texts: list[str]) -> tuple[Array, Array, Spans]:
+    def _prefixes(self, texts: Any) -> tuple[Array, Array, Spans]:
         """`definitions.term_scores.prefixes`, for many texts at once."""
         prepare, (shortest, longest) = self.vectorizer.build_preprocessor(), self.ngram_range
-        codes = pa.array(
-            [prepare(text).encode(errors="replace") for text in texts], pa.large_string()
-        )
+        if isinstance(texts, list) or pc.string_is_ascii(texts).false_count:
+            prepared = map(prepare, values_at(texts, np.arange(len(texts))))
+            codes = pa.array(
+                [text.encode(errors="replace") for text in prepared], pa.large_string()
+            )
+        else:
+            codes = pc.ascii_lower(texts) if self.lowercase else texts
         lengths, terms = np.arange(shortest, longest + 1), KeyTable()
         is_prefix = lengths <= pc.utf8_length(codes).to_numpy()[:, None]
         ids = np.zeros(is_prefix.shape, np.int32)
-        for place, length in enumerate(lengths):
+        for place, length in enumerate(lengths[is_prefix.any(axis=0)]):
             starts = pc.utf8_slice_codeunits(codes.filter(is_prefix[:, place]), 0, length)
             ids[is_prefix[:, place], place] = terms.add(Spans.from_arrow(starts))
         return offsets_of(is_prefix.sum(axis=1)), ids[is_prefix], terms.keys
