@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
 from countwise.model import AnyModel
-from countwise.protocol import Batch, Change, DataSource, Spec, Table, Transformer
+from countwise.protocol import Batch, DataSource, Spec, Table, Transformer
 
 _Model = TypeVar("_Model", bound=AnyModel)
 
@@ -17,7 +17,7 @@ class Driver(DataSource, Protocol):
 def count(spec: Spec, batches: Iterable[Batch]) -> Table:
     table = spec.empty()
     for batch in batches:
-        table.add(spec.count(batch), Change("update"))
+        spec.addition(batch)(table)
     return table
 
 

@@ -32,6 +32,7 @@ from countwise.io.headings import columns_in
 from countwise.model import Model
 from countwise.protocol import Batch, DataSource, InputSchema, Transformer
 from countwise.protocol.exported import ExportedModel
+from countwise.tables.statistics import Addends
 
 
 class CountModel(Model[CountParams, CountTable]):
@@ -86,7 +87,7 @@ class CountModel(Model[CountParams, CountTable]):
         rows, target = spec.read(batch)
         _require_rows(target)
         table = spec.new_table(target.classes, 1)
-        table.count(rows, target.outcomes)
+        table.fill(rows, Addends.of(target.outcomes))
         return self.with_table(table)
 
     def fit_transform(self, batch: Batch) -> tuple[Self, Array]:

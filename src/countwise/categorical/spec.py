@@ -1,5 +1,6 @@
 """What a CountFeaturizer counts, once it has seen its columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,9 @@ from countwise.columns.key_sets import KeySchema, Rows
 from countwise.columns.labels import Labelling, Target
 from countwise.columns.leaks import refuse_label_as_feature
 from countwise.core.messages import Message, Setting
-from countwise.protocol import Batch, InputSchema, Spec
+from countwise.protocol import Batch, Change, InputSchema, Spec
 from countwise.tables.index import Sketch
+from countwise.tables.statistics import Addends
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,31 @@ class CountSpec(Spec):
         return self.new_table(None if is_numeric else self.labelling.classes or [], self.n_folds)
 
     def count(self, batch: Batch) -> CountTable:
+        return self._table_of(*self._read_in_folds(batch))
+
+    def addition(self, batch: Batch) -> Callable[[CountTable], None]:
+        rows, classes, addends = self._read_in_folds(batch)
+
+        def add(table: CountTable) -> None:
+            is_alike = classes and table.classes == self.labelling.with_types(classes)
+            if is_alike and table.is_plain and not addends.exact:
+                table.fill(rows, addends)
+            else:
+                table.add(self._table_of(rows, classes, addends), Change("update"))
+
+        return add
+
+    def _read_in_folds(self, batch: Batch) -> tuple[Rows, list[Any] | None, Addends]:
         rows, target = self.read(batch)
-        table, folds = self.new_table(target.classes, self.n_folds), None
+        addends = Addends.of(target.outcomes)
         if self.n_folds > 1:
-            folds = [hashed_folds(np.asarray(batch.fold_ids), self.n_folds, self.seed)]
-        table.count(rows, target.outcomes, folds)
+            folds = hashed_folds(np.asarray(batch.fold_ids), self.n_folds, self.seed)
+            addends = addends._replace(folds=[folds])
+        return rows, target.classes, addends
+
+    def _table_of(self, rows: Rows, classes: list[Any] | None, addends: Addends) -> CountTable:
+        table = self.new_table(classes, self.n_folds)
+        table.fill(rows, addends)
         return table
 
     def read(self, batch: Batch) -> tuple[Rows, Target]:

@@ -11,7 +11,7 @@ from typing_extensions import Self
 from countwise.categorical.counted_values import counted_values
 from countwise.columns.codes import members_of
 from countwise.columns.key_sets import Inputs, KeySchema, KeySet, Rows, key_set_name
-from countwise.columns.labels import Labelling, Outcomes, statistics_per_cell
+from countwise.columns.labels import Labelling, statistics_per_cell
 from countwise.columns.spellings import CountedValues, shapes_of
 from countwise.columns.stored_schema import encode_reading, with_reading
 from countwise.core.arrays import Array
@@ -30,7 +30,7 @@ from countwise.tables.counts import Counts
 from countwise.tables.index import SKETCH_BITS, SKETCH_DEPTH, Sketch
 from countwise.tables.shuffled import as_part, sums_of_part
 from countwise.tables.statistics import Addends, are_in_range, remainder, scaled, without_negligible
-from countwise.tables.sums import Sums, decode_sums, rearranged, zeros
+from countwise.tables.sums import DenseSums, Sums, decode_sums, rearranged, zeros
 
 _HOW_TO_AGREE = (
     " Pieces that choose their own crosses or bins choose differently. Update one model with the "
@@ -85,15 +85,16 @@ class CountTable(Table):
         """What has been counted of each column."""
         return counted_values(self.key_schema.columns, self.counts, self.shapes)
 
-    def count(self, rows: Rows, outcomes: Outcomes, folds: list[Array] | None = None) -> None:
-        """Fill a new table. Each row goes into its fold in each array, unless that is negative."""
-        addends = Addends.of(outcomes)
-        self.fill(rows, addends._replace(folds=folds or addends.folds))
+    @property
+    def is_plain(self) -> bool:
+        """Whether the counts are one array of floats, which add whole numbers without rounding."""
+        return isinstance(self.overall, DenseSums) and not self.overall.n_exact
 
     def fill(self, rows: Rows, addends: Addends) -> None:
+        """Count rows into a new table, or whole numbers into a plain one that nobody else sees."""
         self.n_threads = rows.n_threads
         one_cell, codes = np.zeros((1, 1), np.int32), np.zeros(rows.size, np.int32)
-        self.overall = addends.summed(one_cell, codes, self.overall.shape)
+        self.overall = self.overall.plus(addends.summed(one_cell, codes, self.overall.shape))
 
         def work(key_set: KeySet) -> None:
             (codes, keys), lists = rows[key_set], rows.lists.get(key_set)

@@ -24,7 +24,7 @@ from countwise.io.read.source import grouped
 from countwise.io.repeats.deduplication import Deduplicator
 from countwise.io.repeats.filtering import ReadAgain
 from countwise.kernels.threads import read_ahead, thread_count
-from countwise.protocol import Batch, Change, InputSchema, Spec, Table
+from countwise.protocol import Batch, InputSchema, Spec, Table
 
 _Result = TypeVar("_Result")
 _PIECES_AHEAD = 6  # of about 4 MB each
@@ -116,8 +116,9 @@ class FileRows:
 
         def add_up(chunks: Iterator[Chunk]) -> Table:
             table = spec.empty()
-            for piece in read_ahead(map(partial(self.apply, spec.count), chunks), thread_count(-1)):
-                table.add(piece, Change("update"))
+            additions = (self.apply(spec.addition, chunk) for chunk in chunks)
+            for add in read_ahead(additions, thread_count(-1)):
+                add(table)
             return table
 
         table = self._without_repeats(add_up, spec.input_schema, "Counting")

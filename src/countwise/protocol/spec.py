@@ -1,6 +1,7 @@
 """From rows to a table of counts."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,14 @@ class Spec(ABC):
     @abstractmethod
     def count(self, batch: Batch) -> Table:
         """A new table of these rows alone. Every check of the rows happens here."""
+
+    def addition(self, batch: Batch) -> Callable[[Any], None]:
+        """Check rows, and return what adds them to a table that began as `empty()`.
+
+        Nobody else sees that table yet, so a spec may count straight into it.
+        """
+        piece = self.count(batch)
+        return lambda table: table.add(piece, Change("update"))
 
 
 class NoCounts(Table):

@@ -15,7 +15,7 @@ from countwise.core.params import integer
 from countwise.definitions.classes import MAX_CLASSES
 from countwise.kernels.threads import thread_count
 from countwise.model import AnyModel
-from countwise.protocol import Batch, Change, InputSchema, Part, Spec, Table
+from countwise.protocol import Batch, InputSchema, Part, Spec, Table
 from countwise.spark.columns import (
     by_event,
     column,
@@ -210,7 +210,7 @@ def _count(spec: Spec, roles: Roles, batches: Iterable[pa.RecordBatch]) -> Itera
     """The parts of one partition's table, followed by the number of its rows."""
     table, n_rows = spec.empty(), 0
     for rows in regrouped(batches, roles.names):
-        table.add(spec.count(roles.batch(rows)), Change("update"))
+        spec.addition(roles.batch(rows))(table)
         n_rows += len(rows)
         if sum(section.nbytes for section in table.sections() or ()) > _FLUSH_BYTES:
             yield [*(section.get() for section in table.sections() or ()), Part.of_totals(n_rows)]

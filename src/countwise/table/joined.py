@@ -14,7 +14,7 @@ from typing_extensions import Self
 from countwise.columns.frames import Frame, named_columns, values_at
 from countwise.core.arrays import Array
 from countwise.core.findings import Finding
-from countwise.core.locking import Step
+from countwise.core.locking import Step, run
 from countwise.core.messages import Message, message_of
 from countwise.definitions.scaling import Scaling
 from countwise.features import Features, is_sparse
@@ -121,14 +121,21 @@ class JoinedSpec(Spec):
         return JoinedTable(tables, self.settings, self.roles)
 
     def count(self, batch: Batch) -> JoinedTable:
-        rows, tables = None, {}
+        tables = {at: self.parts[at].count(share) for at, share in self._shares(batch)}
+        return JoinedTable(tables, self.settings, self.roles)
+
+    def addition(self, batch: Batch) -> Callable[[JoinedTable], None]:
+        additions = {at: self.parts[at].addition(share) for at, share in self._shares(batch)}
+        return lambda table: run([partial(add, table.parts[at]) for at, add in additions.items()])
+
+    def _shares(self, batch: Batch) -> Iterator[tuple[PartId, Batch]]:
+        rows = None
         if self.rows_to_count is not None and len(self.parts) > 1:
             rows = self.rows_to_count(batch)
         for at, part in self.parts.items():
             schema = part.input_schema
             own = batch if rows is None or schema.id else _taken(batch, at, schema, rows)
-            tables[at] = part.count(share_of(own, at, schema))
-        return JoinedTable(tables, self.settings, self.roles)
+            yield at, share_of(own, at, schema)
 
 
 class JoinedMonitor:

@@ -16,7 +16,7 @@ from countwise.kernels.strings import Spans
 from countwise.protocol import Part, Section
 from countwise.tables.index import Sketch, new_index
 from countwise.tables.shuffled import as_part, rows_per_key, sums_of_part
-from countwise.tables.statistics import Addends
+from countwise.tables.statistics import Addends, count_rows
 from countwise.tables.sums import DenseSums, Shape, Sums, blocks, sum_of, zeros
 
 Convert = Callable[[Sums], Sums]
@@ -101,9 +101,16 @@ class Counts:
         return running.total
 
     def count(self, keys: Spans, codes: Array, addends: Addends) -> None:
-        """Fill new counts. Row i has the key `codes[i]` among the distinct `keys`."""
-        cells = self.index.start_with(keys)
-        self.sums = addends.summed(cells, codes, self.shape)
+        """Row i has the key `codes[i]` among the distinct `keys`. See `CountTable.fill`."""
+        if not len(self.index):
+            cells = self.index.start_with(keys)
+            self.sums = addends.summed(cells, codes, self.shape)
+            return
+        cells = self.index.add(keys)
+        self._sums.reserve(len(self.index))
+        self._running = {}
+        for folds in addends.folds:
+            count_rows(cells, codes, folds, addends.outcomes, self._sums.floats())
 
     def stage(self, other: "Counts", ours: Convert | None, theirs: Convert) -> list[Step]:
         """The steps to `ours(self) + theirs(other)`. Without `ours`, only their cells are read."""

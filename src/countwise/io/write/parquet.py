@@ -36,7 +36,7 @@ def _storage(first: pa.Table, features: Collection[str]) -> tuple[pa.Schema, dic
     """
     others = [n for n in first.column_names if n not in features and n not in _TERM_COLUMNS]
     sample = first[-_SAMPLED_ROWS:]
-    repeating = [name for name in features if 2 < len(sample[name].unique()) < len(sample) / 8]
+    repeating = [name for name in features if 2 < len(sample[name].unique()) < len(sample) / 2]
     fields = [field.with_nullable(field.name not in features) for field in first.schema]
     return pa.schema(fields), {"use_dictionary": others + repeating, "write_statistics": others}
 
