@@ -3,7 +3,7 @@ import threading
 import joblib
 import pytest
 
-from countwise.kernels.threads import PerThread, map_threads, read_ahead, thread_count
+from countwise.kernels.threads import PerThread, map_threads, read_ahead, thread_count, usable_cores
 
 
 def test_thread_count(monkeypatch):
@@ -99,3 +99,19 @@ def test_reading_ahead_stays_one_item_ahead():
     assert [next(ahead) for _ in range(5)] == [0, 1, 2, 3, 4]
     ahead.close()
     assert next(source) in (5, 6)  # it may not have started on 5
+
+
+@pytest.mark.parametrize(
+    ("files", "most"),
+    [
+        ({"cpu.max": "50000 100000\n"}, 1),
+        ({"cpu.max": "max 100000\n"}, None),
+        ({"cpu/cpu.cfs_quota_us": "100000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
+    ],
+)
+def test_all_cores_stop_at_the_quota_of_a_container(tmp_path, files, most):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert usable_cores(tmp_path) == (most or usable_cores(tmp_path / "none"))

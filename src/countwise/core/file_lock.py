@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from countwise.core.atomic import PathLike
 
 
 @contextmanager
 def locked(path: PathLike, on_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Hold `.NAME.lock` beside a file. A thread that holds it may take it again."""
+    from filelock import FileLock, Timeout  # most programs write no model
+
     target = Path(path).resolve()
     is_device = target.exists() and not target.is_file()  # it holds nothing to lose
     if is_device or not os.access(target.parent, os.W_OK):  # the write will say what is wrong

@@ -13,5 +13,8 @@ def no_garbage_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        if was_enabled and not gc.get_freeze_count():
+            gc.freeze()  # the two put all objects among the old, which spares their first search
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

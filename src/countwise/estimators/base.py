@@ -20,8 +20,6 @@ from countwise.core.file_lock import locked
 from countwise.core.findings import Limits, as_listing
 from countwise.core.listing import Listing
 from countwise.core.params import ParameterError
-from countwise.export.serving_file import write_serving_file
-from countwise.export.sql import write_sql
 from countwise.kernels.threads import thread_count
 from countwise.model import AnyModel, Model, check_factors
 from countwise.protocol import Batch, Spec
@@ -398,6 +396,8 @@ class ServingMixin:
         >>> countwise.serving.load("shops.cws").transform_one({"shop": "a"}).tolist()
         [2.0]
         """
+        from countwise.export.serving_file import write_serving_file
+
         write_serving_file(path, self._model.exported())
 
 
@@ -435,6 +435,8 @@ class SqlMixin:
         >>> sorted(os.listdir("sql"))
         ['query.sql', 'tables.sql']
         """
+        from countwise.export.sql import write_sql
+
         write_sql(folder, self._model.exported(), rows, prefix=prefix, dialect=dialect)
 
 

@@ -23,19 +23,18 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 _WAITING_PER_HELPER = 3
-_CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]  # of v2, and of v1
 
 
 @cache
-def _usable_cores() -> int:
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """Those of the affinity mask, within a container's quota.
 
     `joblib.cpu_count` says the same, but importing it would add 60 ms to every command.
     """
     for names in _QUOTA_FILES:
         with suppress(OSError, ValueError):  # there is no quota
-            quota, period = map(int, " ".join((_CGROUP / n).read_text() for n in names).split())
+            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
             if quota > 0:
                 return min(config.NUMBA_DEFAULT_NUM_THREADS, math.ceil(quota / period))
     return config.NUMBA_DEFAULT_NUM_THREADS
@@ -50,7 +49,7 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None or n_jobs > 0:
         return n_jobs or 1
     share = os.environ.get("OMP_NUM_THREADS", "")
-    cores = min(_usable_cores(), int(share)) if share.isdecimal() else _usable_cores()
+    cores = min(usable_cores(), int(share)) if share.isdecimal() else usable_cores()
     return max(1, cores + 1 + n_jobs)
 
 

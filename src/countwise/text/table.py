@@ -65,6 +65,8 @@ class VocabularyTable(Table):
 
     def waiting(self) -> Vocabulary:
         """The terms that have no column, and would get one by a refresh."""
+        if len(self.vocabulary()) == len(self.counts.terms):
+            return Vocabulary(self.counts.terms, self.vocabulary().ids[:0])
         ids = self._choose(1).ids
         return Vocabulary(self.counts.terms, ids[~np.isin(ids, self.vocabulary().ids)])
 
