@@ -29,7 +29,7 @@ from countwise.kernels.jit import at, kernel
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.sparse_rows import renumber
 from countwise.kernels.strings import Spans
-from countwise.protocol import Batch, InputSchema
+from countwise.protocol import Batch, InputSchema, Spec
 from countwise.tables.exact import ExactArray
 from countwise.tables.statistics import Addends
 from countwise.tables.sums import DenseSums, Sums
@@ -182,6 +182,9 @@ class TermScoreSpec(CountSpec):
             return self.table_of(documents, target)
         folds = hashed_folds(np.asarray(batch.fold_ids), self.n_folds, self.seed)
         return self.table_of(documents, target, folds)
+
+    def addition(self, batch: Batch) -> Callable[[CountTable], None]:
+        return Spec.addition(self, batch)  # a row has many keys, so it is not counted in place
 
     def table_of(
         self, documents: Documents, target: Target, folds: Array | None = None
