@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from countwise.core.arrays import Array
 from countwise.history.aggregates.base import Aggregate, Totals, group_sizes
-from countwise.history.series import Entries, SeriesBuffer
+from countwise.history.series import Entries
 
 _PIECE = 2**16
 
@@ -41,45 +41,24 @@ class Archive(NamedTuple):
     def with_entries(
         self, entries: Entries, until: float, aggregates: Sequence[Aggregate]
     ) -> "Archive":
-        """The archive with these entries too, and with all up to a time compacted."""
+        """The archive with these entries too, and with all up to a time compacted.
+
+        The entries of a series lie together.
+        """
         is_old, lasting = self.entries.times <= until, [a for a in aggregates if a.looks_back]
         if not entries.size and not is_old.any():
             return self
         if not lasting:
             return Archive(self.entries.take(~is_old), {}, frozenset())
-        archive, start = self._replace(entries=self.entries.take(is_old)), 0
-        while True:  # a piece at a time, which stays in the cache
-            stop = start + max(_PIECE, 4 * archive.entries.size)
-            archive = archive.compacted(
-                Entries(*(column[start:stop] for column in entries)), lasting
-            )
-            if (start := stop) >= entries.size:
-                return archive._replace(
-                    entries=Entries.joined([archive.entries, self.entries.take(~is_old)])
-                )
-
-    def compacted(self, entries: Entries, lasting: Sequence[Aggregate]) -> "Archive":
-        """The archive with these entries too, and all compacted."""
-        buffer = SeriesBuffer(entries.values.shape[1], entries.times.dtype)
-        for some in (self.entries, entries):
-            buffer.add(some)
-        old = buffer.entries()
-        starts = _starts(old.series)
-        stays = np.zeros(old.size, bool)
-        stays[starts + group_sizes(starts, old.size) - 1] = True
-        for aggregate in lasting:
-            stays[aggregate.witnesses(old, starts)] = True
-        witnesses = old.take(stays)
-        has_totals = any(type(a).totals is not Aggregate.totals for a in lasting)
-        rest = old.take(~stays if has_totals else stays[:0])
-        if all(aggregate.column is None for aggregate in lasting):
-            witnesses.values.fill(np.nan)
-        totals = {name: rows for a in lasting for name, rows in a.totals(rest).items()}
-        if totals:
-            own = _reduced({"series": rest.series, "time": rest.times, **totals}, lasting)
-            totals = _summed([self.totals, own], lasting)
-        kept = needs_of(lasting)
-        return Archive(witnesses, totals, kept if self.kept is None else kept & self.kept)
+        pieces = [  # a piece at a time, which stays in the cache
+            _compacted(Entries(*(column[start : start + _PIECE] for column in entries)), lasting)
+            for start in range(0, entries.size, _PIECE)
+        ]
+        old = Entries.joined([self.entries.take(is_old), *(witnesses for witnesses, _ in pieces)])
+        witnesses, totals = _compacted(old.take(np.lexsort([old.times, old.series])), lasting)
+        totals = _summed([self.totals, *(own for _, own in pieces), totals], lasting)
+        kept = needs_of(lasting) if self.kept is None else needs_of(lasting) & self.kept
+        return Archive(Entries.joined([witnesses, self.entries.take(~is_old)]), totals, kept)
 
     def joined(self, other: "Archive", aggregates: Sequence[Aggregate]) -> "Archive":
         """The archive of the entries of both."""
@@ -108,6 +87,23 @@ def needs_of(aggregates: Sequence[Aggregate]) -> frozenset[str]:
         if aggregate.looks_back
         for feature, column, span in aggregate.statistics
     )
+
+
+def _compacted(old: Entries, lasting: Sequence[Aggregate]) -> tuple[Entries, Totals]:
+    """The entries to keep, and the totals of the others. Each series lies together, by time."""
+    starts, stays = _starts(old.series), np.zeros(old.size, bool)
+    stays[starts + group_sizes(starts, old.size) - 1] = True
+    for aggregate in lasting:
+        stays[aggregate.witnesses(old, starts)] = True
+    witnesses = old.take(stays)
+    has_totals = any(type(a).totals is not Aggregate.totals for a in lasting)
+    rest = old.take(~stays if has_totals else stays[:0])
+    if all(aggregate.column is None for aggregate in lasting):
+        witnesses.values.fill(np.nan)
+    totals = {name: rows for a in lasting for name, rows in a.totals(rest).items()}
+    if not totals:
+        return witnesses, {}
+    return witnesses, _reduced({"series": rest.series, "time": rest.times, **totals}, lasting)
 
 
 def _starts(series: Array) -> Array:

@@ -1,9 +1,12 @@
-"""The features of a batch of rows.
+"""The features of a batch of rows, a block at a time so that the work stays in the cache.
 
-Queries are grouped by key and answered a few thousand at a time, so that they stay in the cache.
-Rows that the history has not counted go into a small index of their own for each group of keys,
-with a copy of what the history has of those keys. So the history does not change, and training rows
-need no index of all events.
+There are three ways, which give the same numbers:
+
+- A few rows are one block, with the queries of all sources.
+- Training rows whose features are counts, sums and ages go through sliding windows in time order.
+- Otherwise the queries are grouped by key. Rows that the history has not counted go into a small
+  index for each group of keys, with a copy of what the history has of those keys. So the history
+  does not change, and training rows need no index of all events.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,10 +17,11 @@ import numpy as np
 
 from countwise.core.arrays import Array
 from countwise.history.events import Timeline, time_order
-from countwise.history.features import Evaluator, Layout, Source, prior_readers
+from countwise.history.features import Evaluator, Layout, Readable, Source, prior_readers
 from countwise.history.group_index import Gatherer, GroupIndex
-from countwise.history.index import KEYED, Index, Indexes, Stream
+from countwise.history.index import FEW, KEYED, Index, Indexes, Stream
 from countwise.history.series import compiled_series_of, series_of, tick_format
+from countwise.history.sliding import SlidingWindows
 from countwise.kernels.calls import Call, Calls, bindable
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at
@@ -26,6 +30,7 @@ from countwise.kernels.threads import map_threads
 _ROWS_PER_TASK = 2**15
 _NUMBERS_PER_BLOCK = 100_000
 _LOOK_AHEAD = 12
+_MOST_SLIDING_THREADS = 8  # each first adds up the events before its share of the rows
 
 Added = Mapping[Stream, Timeline]
 
@@ -33,7 +38,6 @@ Added = Mapping[Stream, Timeline]
 class Queries(NamedTuple):
     times: Array
     codes: Sequence[Array]  # for each source. A negative one is a missing key.
-    unseen: Sequence[int]  # for each key set, a code that no event has
     own: Array  # [row, column]: the rows' own values, if ratios need them
     priors: Array | None = None  # [row, class], if the indexes have only some of the labels
 
@@ -48,10 +52,18 @@ class _Task(NamedTuple):
 
 
 def features_of(
-    layout: Layout, indexes: Indexes, queries: Queries, added: Added, n_threads: int
+    layout: Layout,
+    indexes: Indexes,
+    queries: Queries,
+    added: Added,
+    unseen: Sequence[int],
+    n_threads: int,
 ) -> Array:
-    """The features from the indexes and from the `added` events together."""
-    batch = _Batch(layout, indexes, queries, added, n_threads)
+    """The features from the indexes and from the `added` events together, grouped by key.
+
+    `unseen` has for each key set a code that no event has.
+    """
+    batch = _Batch(layout, indexes, queries, added, unseen, n_threads)
     sources = [number for number, source in enumerate(layout.sources) if source.features]
     for first in range(0, len(sources), batch.n_threads):
         each = map_threads(
@@ -64,8 +76,15 @@ def features_of(
 
 class _Batch:
     def __init__(
-        self, layout: Layout, indexes: Indexes, queries: Queries, added: Added, n_threads: int
+        self,
+        layout: Layout,
+        indexes: Indexes,
+        queries: Queries,
+        added: Added,
+        unseen: Sequence[int],
+        n_threads: int,
     ) -> None:
+        self._unseen = unseen
         self._layout, self._indexes, self._queries = layout, indexes, queries
         self.out: Array = np.empty((len(queries.times), len(layout.names)), layout.recipe.dtype)
         self.n_threads = n_threads if len(self.out) > _ROWS_PER_TASK else 1
@@ -80,7 +99,7 @@ class _Batch:
         source, codes = self._layout.sources[number], self._queries.codes[number]
         first = sum(len(earlier.features) for earlier in self._layout.sources[:number])
         if source.is_category and codes.min() < 0:
-            codes = np.where(codes < 0, self._queries.unseen[source.key_set], codes)
+            codes = np.where(codes < 0, self._unseen[source.key_set], codes)
         asked, groups = GroupIndex.of(self._order, codes), {}
         asks_of_own = source.columns == self._layout.schema.key_sets[source.key_set]
         asks_of_own &= codes is self._queries.codes[number]
@@ -105,7 +124,7 @@ class _Batch:
         times, own, priors = map(gathered, (self._queries.times, self._queries.own, self._priors))
         n_blocks = -(-len(rows) * layout.n_numbers // _NUMBERS_PER_BLOCK)
         size = max(-(-len(rows) // n_blocks), min(len(rows), 16))
-        evaluator = Evaluator(layout, indexes, size)
+        evaluator = Evaluator(layout, indexes, size, times.dtype)
         places = np.empty(size, np.int32)
         deliver = _deliverer(source, evaluator, 0, places, first_column, layout, self.out)
         calls = Calls([*evaluator.calls, deliver])
@@ -168,63 +187,111 @@ class _Batch:
         return priors
 
 
+def slide(
+    layout: Layout, windows: Mapping[Stream, SlidingWindows], queries: Queries, n_threads: int
+) -> Array:
+    """The features from sliding windows. With several threads, each slides a copy of them."""
+    out: Array = np.empty((len(queries.times), len(layout.names)), layout.recipe.dtype)
+    order, n_sources = time_order(queries.times), len(layout.sources)
+    queries = queries._replace(codes=list(map(np.ascontiguousarray, queries.codes)))
+    size = min(max(_NUMBERS_PER_BLOCK // (2 * layout.n_numbers * n_sources), 16), len(order))
+
+    def answer(rows: Array) -> None:
+        start = queries.times.item(rows[0])
+        own = (
+            windows
+            if len(rows) == len(order)
+            else {s: w.from_time(start) for s, w in windows.items()}
+        )
+        block = _Block(layout, own, queries, size, out)
+        for start in range(0, len(rows), size):
+            some = rows[start : start + size]
+            block.rows[: len(some)], block.rows[len(some) :] = some, some[-1]
+            block.calls.run()
+
+    n_threads = min(n_threads, _MOST_SLIDING_THREADS, -(-len(order) // _ROWS_PER_TASK))
+    map_threads(answer, np.array_split(order, n_threads), n_threads)
+    return out
+
+
+class _Block:
+    """The calls that write the features of the `rows` of some queries, for all sources at once."""
+
+    def __init__(
+        self, layout: Layout, indexes: Readable, queries: Queries, size: int, out: Array
+    ) -> None:
+        self.rows, (times, codes, own, priors) = np.arange(size, dtype=np.int32), queries
+        evaluator = Evaluator(layout, indexes, len(codes) * size, times.dtype)
+        own = own if priors is None else np.hstack([own, priors])  # as their rows follow each other
+        asked = evaluator.series, evaluator.times, evaluator.numbers
+        calls = [
+            _ask(self.rows, source.key_set, codes[i], times, own, i * size, *asked)
+            for i, source in enumerate(layout.sources)
+        ]
+        if priors is None:
+            calls += prior_readers(layout, [indexes], evaluator.times[:size], evaluator.priors)
+        calls, first = calls + evaluator.calls, 0
+        for i, source in enumerate(layout.sources):
+            calls.append(_deliverer(source, evaluator, i * size, self.rows, first, layout, out))
+            first += len(source.features)
+        self.calls = Calls(calls, brief=len(out) <= FEW)
+
+
 class SmallBatch:
-    """The work space for a few rows, with the queries of all sources in one compiled call."""
+    """The work space for a few rows. It holds while the indexes have the version `number`."""
 
     def __init__(self, layout: Layout, indexes: Indexes, size: int) -> None:
-        self.indexes, self.version = indexes, indexes[Stream.EVENTS].buffer.version
-        self.number, n_sources, n_own = self.version.number, len(layout.sources), layout.first_prior
-        evaluator = Evaluator(layout, indexes, n_sources * size)
-        self._memory = bytearray(8 * size * (1 + n_sources + n_own))
-        cells = np.frombuffer(self._memory).reshape(-1, size)
-        self._times, self._own = cells[0].view(evaluator.times.dtype), cells[1 + n_sources :]
-        self._codes = cells[1 : 1 + n_sources].view(np.int64)
-        self._pack = Struct(f"{tick_format(self._times)}{n_sources}q{n_own}d").pack_into
+        buffer, n_sources, n_own = (
+            indexes[Stream.EVENTS].buffer,
+            len(layout.sources),
+            layout.first_prior,
+        )
+        self.indexes, self.version, self.number = indexes, buffer.version, buffer.version.number
+        row = Struct(f"{tick_format(buffer.times)}{n_own}d{n_sources}i")
+        self._memory, self._pack = bytearray(row.size * size), row.pack_into
+        self._times = np.ndarray(size, buffer.times.dtype, self._memory)
+        self._own = np.ndarray((size, n_own), np.float64, self._memory, 8 * size)
+        self._codes = np.ndarray((n_sources, size), np.int32, self._memory, 8 * size * (1 + n_own))
         self._out: Array = np.empty((size, len(layout.names)), layout.recipe.dtype)
-
-        key_sets = np.array([source.key_set for source in layout.sources])
-        given = self._times, self._codes, self._own
-        calls = [_ask(key_sets, *given, evaluator.series, evaluator.times, evaluator.own)]
-        calls += prior_readers(layout, [indexes], self._times, evaluator.priors) + evaluator.calls
-        rows, first = np.arange(size, dtype=np.int32), 0
-        for i, source in enumerate(layout.sources):
-            calls.append(_deliverer(source, evaluator, i * size, rows, first, layout, self._out))
-            first += len(source.features)
-        self._calls, self._first_row = Calls(calls, brief=True), self._out[0]
+        queries = Queries(self._times, list(self._codes), self._own)
+        self._run, self._first_row = (
+            _Block(layout, indexes, queries, size, self._out).calls.run,
+            self._out[0],
+        )
 
     def of_one(self, cells: list[Any]) -> Array:
-        """The features of one row, from its time, its code for each source and its own values."""
+        """The features of one row, from its time, its own values and its code for each source."""
         self._pack(self._memory, 0, *cells)
-        self._calls.run()
+        self._run()
         return self._first_row.copy()
 
-    def of(self, times: Array, codes: Sequence[Array], own: Array) -> Array:
+    def of(self, queries: Queries) -> Array:
         """The features of rows, which may be fewer than fit."""
-        n = len(times)
-        self._times[:n], self._codes[:, :n], self._own[:, :n] = times, codes, own.T
-        self._times[n:], self._codes[:, n:] = times[-1], -1
-        self._calls.run()
+        n = len(queries.times)
+        self._times[:n], self._codes[:, :n], self._own[:n] = queries[:3]
+        self._times[n:], self._codes[:, n:] = queries.times[-1], -1
+        self._run()
         return self._out[:n].copy()
 
 
 @bindable
 def _ask(
-    key_sets: Array,
-    times: Array,
+    rows: Array,
+    key_set: int,
     codes: Array,
+    times: Array,
     own: Array,
+    start: int,
     series: Array,
     moments: Array,
-    owns: Array,
+    numbers: Array,
 ) -> None:
-    """Make a query of each source and row."""
-    for source in range(len(codes)):
-        for row in range(len(times)):
-            q = source * len(times) + row
-            series[q] = compiled_series_of(key_sets[source], codes[source, row])
-            moments[q] = times[row]
-            for column in range(len(own)):
-                owns[column, q] = own[column, row]
+    """Make a query of each row for one source, from `start` on."""
+    for i in range(len(rows)):
+        row, q = at(rows[i]), at(start + i)
+        series[q], moments[q] = compiled_series_of(key_set, np.int64(codes[row])), times[row]
+        for column in range(own.shape[1]):
+            numbers[column, q] = own[row, column]
 
 
 def _deliverer(

@@ -70,7 +70,7 @@ class Compaction:
         if (rest := compacted_until(view, self._recipe, self._until)) is view:
             return None
         rest.make_room()
-        rest.indexes(indexed_for)
+        rest.indexes(indexed_for._replace(n_jobs=1))  # the other cores are for requests
         return rest
 
     def caught_up(self, rest: History) -> History:
@@ -96,11 +96,15 @@ def _with_archived(history: History, recipe: Recipe, is_old: Array, until: Tick)
     lines = timelines(events, {}, history.schema, history.classes, aggregates)
     latest = [events.times, events.label_times]
     for stream, archive in history.archives.items():
-        entries = archive.entries.take(np.empty(0, np.intp))
-        if stream in lines:
-            entries = lines[stream].all_entries(stream, len(history.schema.key_sets))
-        rest.archives[stream] = archive.with_entries(entries, until, aggregates.get(stream, []))
-        latest += [entries.times, archive.entries.times[archive.entries.times <= until]]
+        entries, own = archive.entries.take(np.empty(0, np.intp)), aggregates.get(stream, [])
+        if (line := lines.get(stream)) is not None and len(line.order):
+            latest.append(line.times[line.order[-1:]] + line.delay)
+            if any(aggregate.looks_back for aggregate in own):
+                entries = line.all_entries(stream, len(history.schema.key_sets), grouped=True)
+            else:
+                archive = archive._replace(totals={}, kept=frozenset())
+        rest.archives[stream] = archive.with_entries(entries, until, own)
+        latest.append(archive.entries.times[archive.entries.times <= until])
     if Stream.LABELS not in aggregates and Stream.PRIOR in aggregates:
         rest.archives[Stream.LABELS] = rest.archives[Stream.LABELS]._replace(kept=frozenset())
     added = Compacted(

@@ -13,10 +13,11 @@ from countwise.definitions.classes import positions
 from countwise.history.aggregates.superseded import LABEL, OTHER_TIME
 from countwise.history.group_index import Gatherer, GroupIndex
 from countwise.history.growth import resized
-from countwise.history.index import KEYED, SUPERSEDED_OF, Stream
+from countwise.history.index import FEW, KEYED, SUPERSEDED_OF, Stream
 from countwise.history.labels import Classes, Labels
 from countwise.history.schema import Schema
-from countwise.history.series import Entries, series_of
+from countwise.history.series import Entries, compiled_series_of, series_of
+from countwise.kernels.jit import kernel
 
 # Codes that are no key's. Unlike a missing key, an unknown one may be any key: it was erased, or
 # was not read.
@@ -107,14 +108,39 @@ class Timeline(NamedTuple):
         times = gathered(self.times) + self.delay if self.delay else gathered(self.times)
         return Entries(series, times, gathered(self.values))
 
-    def all_entries(self, stream: Stream, n_key_sets: int) -> Entries:
-        if stream not in KEYED:
-            return self.entries(Gatherer(self.order), np.zeros(len(self.order), np.int64))
-        groups = [GroupIndex.of(self.order, self.codes[:, i]) for i in range(n_key_sets)]
-        series = [series_of(i, codes.astype(np.int64)) for i, (_, codes) in enumerate(groups)]
-        return self.entries(
-            Gatherer(np.concatenate([g.rows for g in groups])), np.concatenate(series)
-        )
+    def all_entries(self, stream: Stream, n_key_sets: int, grouped: bool = False) -> Entries:
+        """An entry for each row and key. If `grouped` or many, they are in the order of series."""
+        order, n_key_sets = self.order, n_key_sets if stream in KEYED else 0
+        if len(order) <= FEW and not grouped:
+            series = np.zeros(len(order), np.int64)
+            if n_key_sets:
+                codes = self.codes[order, :n_key_sets].astype(np.int64)
+                order, series = order.repeat(n_key_sets), series_of(np.arange(n_key_sets), codes)
+            return self.entries(Gatherer(order), series.ravel())
+        if self.slots is not None:
+            order = GroupIndex.of(order, self.slots.astype(np.int32)).rows
+        if not n_key_sets:
+            return self.entries(Gatherer(order), np.zeros(len(order), np.int64))
+        groups = [GroupIndex.of(order, self.codes[:, i]) for i in range(n_key_sets)]
+        series = np.concatenate([codes for _, codes in groups], dtype=np.int64)
+        for i, own in enumerate(
+            np.split(series, np.cumsum([len(g.rows) for g in groups[:-1]], dtype=int))
+        ):
+            _to_series(i, own)
+        return self.entries(Gatherer(np.concatenate([g.rows for g in groups])), series)
+
+
+@kernel
+def _to_series(key_set: int, codes: Array) -> None:
+    for i in range(len(codes)):
+        codes[i] = compiled_series_of(key_set, codes[i])
+
+
+@kernel
+def mark_codes(codes: Array, column: int, marks: Array) -> None:
+    """`marks[codes[:, column]] = True`, several times as fast."""
+    for row in range(len(codes)):
+        marks[codes[row, column]] = True
 
 
 def time_order(times: Array, rows: Array | None = None) -> Array:

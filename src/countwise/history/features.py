@@ -8,13 +8,14 @@ and their total N, the prior p and the coefficient c:
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from countwise.columns.key_sets import KeySet, key_set_name
 from countwise.core.arrays import Array
@@ -25,8 +26,9 @@ from countwise.definitions.windows import ALL
 from countwise.history.aggregates import AGGREGATES
 from countwise.history.aggregates.base import Statistic
 from countwise.history.aggregates.superseded import combiner
-from countwise.history.index import SUPERSEDED_OF, Index, Indexes, Stream
+from countwise.history.index import SUPERSEDED_OF, Index, Stream
 from countwise.history.schema import Recipe, Schema, requests_of
+from countwise.history.sliding import SlidingWindows
 from countwise.kernels.calls import Call, bindable
 from countwise.kernels.jit import step
 
@@ -35,6 +37,8 @@ _WORDS = {feature: word for kind in AGGREGATES for feature, word in kind.feature
 FEATURES = (*(f for f in _WORDS if f != "distinct"), "ratio", "counts", "log_odds", "rate")
 DEFAULT_FEATURES = ("total", "mean", "ratio", "counts", "log_odds", "since")
 UNSEEN_CLASS = 0.5  # the labels that the prior credits to a class without any
+
+Readable = Mapping[Stream, Index | SlidingWindows]
 
 
 class _Formula(IntEnum):
@@ -240,29 +244,23 @@ def spans_of(schema: Schema, recipe: Recipe) -> list[Span]:
 class Evaluator:
     """The work space for some queries. Fill `series`, `times`, `own` and `priors` for `calls`."""
 
-    def __init__(self, layout: Layout, indexes: Indexes, size: int) -> None:
-        events = indexes[Stream.EVENTS]
+    def __init__(self, layout: Layout, indexes: Readable, size: int, dtype: DTypeLike) -> None:
         self.series, self.numbers = np.empty(size, np.int64), np.empty((layout.n_numbers, size))
-        self.times = np.empty(size, events.buffer.times.dtype)
+        self.times = np.empty(size, dtype)
         self.own = self.numbers[: layout.first_prior]
         self.priors = self.numbers[layout.first_prior : layout.first_event]
         of_events = self.numbers[layout.first_event : layout.first_label]
-        self.calls = events.readers(self.series, self.times, of_events)
+        self.calls = indexes[Stream.EVENTS].readers(self.series, self.times, of_events)
         if layout.reads_labels:
             of_labels = self.numbers[layout.first_label : layout.first_formula]
             of_labels = of_labels.reshape(-1, layout.n_slots * size)
             self.calls += _label_readers(indexes, Stream.LABELS, self.series, self.times, of_labels)
-        self.calls += formulas(layout, self.numbers)
-
-
-def formulas(layout: Layout, numbers: Array) -> list[Call]:
-    """The calls that work out the rows of formulas from the other rows."""
-    shape = layout.n_slots, layout.first_prior, layout.first_formula
-    return [_apply(layout.program, *shape, layout.coefficients, numbers)]
+        shape = layout.n_slots, layout.first_prior, layout.first_formula
+        self.calls.append(_apply(layout.program, *shape, layout.coefficients, self.numbers))
 
 
 def prior_readers(
-    layout: Layout, layers: Sequence[Indexes], times: Array, out: Array
+    layout: Layout, layers: Sequence[Readable], times: Array, out: Array
 ) -> list[Call]:
     """The calls that write the priors at these times, from the labels in all layers together.
 
@@ -280,11 +278,11 @@ def prior_readers(
 
 
 def _label_readers(
-    indexes: Indexes, stream: Stream, series: Array, times: Array, out: Array
+    indexes: Readable, stream: Stream, series: Array, times: Array, out: Array
 ) -> list[Call]:
     final, superseded = indexes[stream], indexes.get(SUPERSEDED_OF[stream])
     calls = final.readers(series, times, out)
-    if superseded is not None and not superseded.is_empty:
+    if isinstance(superseded, Index) and not superseded.is_empty:
         added = np.empty((len(superseded.rows), out.shape[1]))
         calls += superseded.readers(series, times, added)
         calls.append(combiner(final.rows, superseded.rows, out, added))

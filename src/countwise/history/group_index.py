@@ -9,7 +9,7 @@ from countwise.core.arrays import Array
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel
 
-_LOOK_AHEAD = 48
+_LOOK_AHEAD, _FEWEST_TO_PREFETCH = 48, 200
 
 
 class GroupIndex(NamedTuple):
@@ -54,6 +54,8 @@ class Gatherer:
         self.rows, self._done = rows, dict[int, Array]()
 
     def __call__(self, table: Array) -> Array:
+        if len(self.rows) < _FEWEST_TO_PREFETCH:
+            return table.take(self.rows, axis=0)
         if id(table) not in self._done:
             self._done[id(table)] = out = np.empty((len(self.rows), *table.shape[1:]), table.dtype)
             if out.size:

@@ -22,6 +22,7 @@ from countwise.history.events import (
     Corrections,
     Events,
     Timeline,
+    mark_codes,
     timelines,
 )
 from countwise.history.hash_index import HashIndex
@@ -32,8 +33,10 @@ from countwise.history.schema import Recipe, Schema, requests_of
 from countwise.history.series import Entries, Version, series_of, split
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
+from countwise.kernels.threads import map_threads, thread_count
 
 _NO_ROWS = np.empty(0, np.int64)
+_EVENTS_WORTH_THREADS = 20_000
 
 
 class Compacted(NamedTuple):
@@ -202,13 +205,18 @@ class History:
     def indexes(self, recipe: Recipe) -> Indexes:
         """They are built on first use, and then follow each update."""
         indexed = self.indexed
-        if indexed is None or not (indexed[0] is recipe or indexed[0].needs == recipe.needs):
+        if indexed is not None and indexed[0] is not recipe and indexed[0].needs == recipe.needs:
+            self.indexed = indexed = recipe, indexed[1]
+        if indexed is None or indexed[0] is not recipe:
             requests, shared = requests_of(self.schema, recipe, self.classes, self.clock), Version()
             indexes = {
                 s: Index(s, wanted, self.archives.get(s), shared) for s, wanted in requests.items()
             }
-            for stream, timeline in self.timelines(requests).items():
-                indexes[stream].add(timeline.all_entries(stream, len(self.schema.key_sets)))
+            lines, n_key_sets = self.timelines(requests), len(self.schema.key_sets)
+            n_threads = thread_count(recipe.n_jobs) if self.size > _EVENTS_WORTH_THREADS else 1
+            map_threads(
+                lambda s: indexes[s].add(lines[s].all_entries(s, n_key_sets)), lines, n_threads
+            )
             self.indexed = indexed = recipe, indexes
         return indexed[1]
 
@@ -234,7 +242,7 @@ class History:
         for rows, some in changed:
             self.before_change(rows)
             self._edit(some, rows, Index.remove)
-        new_rows, self.room = np.arange(self.size, update.size), update.room
+        new_rows, self.room = np.arange(self.size, update.size if indexes else 0), update.room
         self.room.labels[update.rows] = update.labels
         self.room.label_times[update.rows] = update.label_times
         self.room.codes[update.erased] = UNKNOWN_KEY
@@ -389,7 +397,7 @@ class History:
         """For each coded column, the codes that an event or an archive has."""
         marks = [np.zeros(len(table) + 2, bool) for table in self.keys]  # the last two are no key's
         for column, marked in enumerate(marks):
-            marked[self.events.codes[:, column]] = True
+            mark_codes(self.events.codes, column, marked)
         for stream in (Stream.EVENTS, Stream.LABELS):
             key_sets, keys, _ = split(self.archives[stream].entries.series)
             for column, marked in enumerate(marks):

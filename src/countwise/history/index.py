@@ -86,7 +86,7 @@ class Index:
         buffer.make_room(n_entries)
         for aggregate in self._aggregates:
             if aggregate.make_room(buffer):
-                buffer.version.number += 1
+                buffer.version.advance()
                 Calls(aggregate.updaters(buffer, buffer.all_changed())).run()
 
     def copy_of(self, series: Array) -> "Index":
@@ -159,9 +159,10 @@ class Edit:
             n_left = self._calls.run(n_left)
 
     def _bind(self) -> None:
+        number = self._version.number
         calls = [c for i, e, changed in self._parts for c in i.editors(e, changed, self._removes)]
         self._calls = Calls([*self._first, *calls], brief=self._parts[0][1].size <= FEW)
-        self._number = self._version.number
+        self._number = number
 
 
 Indexes = Mapping[Stream, Index]

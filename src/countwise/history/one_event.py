@@ -100,7 +100,7 @@ class OneEvent:
                 transformer = transformer.before_compacted()
             transformer.require_uncompacted(time, "The row")
         own = _values(row, transformer.layout.own_columns)
-        return transformer.of_one([time, *self._codes(row, self._sources), *own])
+        return transformer.of_one([time, *own, *self._codes(row, self._sources)])
 
     # Recording. Each call gives the steps, or None if it leaves the row to the code for batches.
 

@@ -66,9 +66,13 @@ class Overview(NamedTuple):
 
 
 def overviews(history: History, n_busiest: int) -> Iterator[Overview]:
+    if not n_busiest:
+        for key_set, codes in zip(history.schema.key_sets, history.keys_in_use(), strict=False):
+            yield Overview(key_set, len(codes), [])
+        return
     series, sizes = _sizes(history, Stream.EVENTS)
     key_sets, codes, _ = split(series)
-    labels = _sizes(history, Stream.LABELS) if n_busiest else (series[:0], sizes[:0])
+    labels = _sizes(history, Stream.LABELS)
     for position, key_set in enumerate(history.schema.key_sets):
         own = np.flatnonzero(key_sets == position)
         top = own[np.argsort(-sizes[own], kind="stable")[:n_busiest]]
@@ -92,7 +96,7 @@ def labels_by_class(history: History) -> list[int]:
 def _sizes(history: History, stream: Stream) -> tuple[Array, Array]:
     """The series that have entries, and how many each has."""
     archive, lines = history.archives[stream], history.timelines({stream, Stream.PRIOR})
-    held = lines[stream].all_entries(stream, len(history.schema.key_sets))
+    held = lines[stream].all_entries(stream, len(history.schema.key_sets), grouped=True)
     series, sizes = np.unique(np.append(held.series, archive.entries.series), return_counts=True)
     sizes[series.searchsorted(archive.series)] += archive.totals.get("count", 0)
     return series, sizes

@@ -193,6 +193,7 @@ def _recipe_of(params: HistoryParams, schema: Schema, categories: Categories) ->
         schema.key_sets,
         categories,
         np.dtype(params.dtype).type,
+        params.n_jobs,
     )
 
 

@@ -31,6 +31,7 @@ from countwise.kernels.strings import Spans
 from countwise.kernels.threads import map_threads
 
 _NO_KEYS = Spans.from_bytes([])
+_ROWS_WORTH_THREADS = 20_000
 
 
 class Rows(NamedTuple):
@@ -122,7 +123,8 @@ class Reader:
         clock: Clock | None = None,
         counted: Mapping[str, CountedValues] = {},
     ) -> None:
-        self.frame, self.schema, self.clock, self.n_threads = frame, schema, clock, n_threads
+        self.frame, self.schema, self.clock = frame, schema, clock
+        self.n_threads = n_threads = n_threads if frame.n_rows >= _ROWS_WORTH_THREADS else 1
         self.place_of: Callable[[int], str] | None = None  # as in a Batch
         self.counted = counted
         self.key_rows = KeyRows({}, frame.n_rows, n_threads)  # the key columns that were read last
@@ -197,24 +199,33 @@ class Reader:
         are_events: bool,
     ) -> Rows:
         schema, size = self.schema, self.frame.n_rows
-        keys = dict(zip(key_sets, self.keys(key_sets) if key_sets else (), strict=True))
-        codes = np.empty((size, len(schema.coded)), np.int32)
-        for position, key_set in enumerate(schema.coded):
-            codes[:, position] = keys[key_set].codes if key_set in keys else UNKNOWN_KEY
+        never = np.broadcast_to(self.dtype(no_time(self.dtype)), size)
+        codes, no_labels = (
+            np.empty((size, len(schema.coded)), np.int32),
+            np.broadcast_to(np.nan, size),
+        )
+        times = never if times is None else times
+        unlabelled = Events(times, codes, values, no_labels, never, np.full(size, are_events))
         column = None if schema.id is None else self.frame.column(schema.id)
-        ids = None if schema.id is None else read_ids(column, schema.id, schema.strip)
 
+        def read_keys() -> list[Spans]:
+            keys = dict(zip(key_sets, self.keys(key_sets) if key_sets else (), strict=True))
+            for position, key_set in enumerate(schema.coded):
+                codes[:, position] = keys[key_set].codes if key_set in keys else UNKNOWN_KEY
+            return [keys[s].keys if s in keys else _NO_KEYS for s in schema.coded]
+
+        jobs: list[Callable[[], Any]] = [
+            read_keys,
+            lambda: None if schema.id is None else read_ids(column, schema.id, schema.strip),
+            lambda: self._with_labels(unlabelled, y, labelling),
+        ]
+        spans, ids, (events, classes) = map_threads(lambda job: job(), jobs, self.n_threads)
         place_of = self.place_of
 
         def name_of(row: int) -> str:
             own = "" if column is None else f" {values_at(column, np.array([row]))[0]!s:.60}"
             return f"event{own} " + (f"({place_of(row)})" if place_of else f"in row {row}")
 
-        never = np.broadcast_to(self.dtype(no_time(self.dtype)), size)
-        times, no_labels = never if times is None else times, np.broadcast_to(np.nan, size)
-        events = Events(times, codes, values, no_labels, never, np.full(size, are_events))
-        events, classes = self._with_labels(events, y, labelling)
-        spans = [keys[s].keys if s in keys else _NO_KEYS for s in schema.coded]
         return Rows(events, spans, self.clock, classes, ids, name_of, self.key_rows.numbers)
 
     def _with_labels(self, events: Events, y: Any, labelling: Labelling) -> tuple[Events, Classes]:

@@ -131,6 +131,7 @@ class Recipe(NamedTuple):
     key_sets: tuple[KeySet, ...]  # those of the schema that have these features
     categories: Categories  # and those that have a CountFeaturizer's
     dtype: type = np.float64
+    n_jobs: int | None = 1  # for building the indexes
 
     @property
     def finite(self) -> list[Length]:

@@ -10,6 +10,7 @@ that runs out. So an entry that comes in time order is appended, and a late one 
 entries of its own series that are later.
 """
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from numpy.typing import DTypeLike
 from countwise.core.arrays import Array, offsets_of, with_room
 from countwise.history.growth import extended
 from countwise.history.hash_index import HashIndex, number_of
-from countwise.kernels.calls import Call, Calls, bindable
+from countwise.kernels.calls import Call, bindable
 from countwise.kernels.intrinsics import float_bits, numbers_below, numbers_up_to, trailing_zeros
 from countwise.kernels.jit import at, step
 
@@ -50,13 +51,13 @@ def series_of(key_set: Any, key: Any) -> Any:
     return key_set << _KEY_SET_SHIFT | key << _KEY_SHIFT
 
 
-compiled_series_of = step(series_of)
-
-
-def split(series: Array) -> tuple[Array, Array, Array]:
+def split(series: Any) -> tuple[Any, Any, Any]:
     """The key set, key and class of each series."""
-    keys = series % (1 << _KEY_SET_SHIFT) >> _KEY_SHIFT
-    return series >> _KEY_SET_SHIFT, keys, series % (1 << _KEY_SHIFT)
+    keys = (series & (1 << _KEY_SET_SHIFT) - 1) >> _KEY_SHIFT
+    return series >> _KEY_SET_SHIFT, keys, series & (1 << _KEY_SHIFT) - 1
+
+
+compiled_series_of, compiled_split = step(series_of), step(split)
 
 
 def tick_format(times: Array) -> str:
@@ -91,9 +92,13 @@ class Entries(NamedTuple):
 
 
 class Version:
-    """It counts the arrays that some buffers have replaced. Bound calls must then be made anew."""
+    """Its number changes when one of some buffers replaces an array, which voids bound calls."""
 
     number = 0
+    _numbers = itertools.count(1)
+
+    def advance(self) -> None:
+        self.number = next(self._numbers)  # threads that build indexes at once never repeat one
 
 
 class SeriesBuffer:
@@ -119,11 +124,6 @@ class SeriesBuffer:
         """The call takes out one equal entry for each. All must be there."""
         return _remove(*self._arrays, self._header, *entries, changed)
 
-    def add(self, entries: Entries) -> None:
-        changed = room_for_changes(entries)
-        while Calls([self.adder(entries, changed)]).run():
-            self.make_room(entries.size)
-
     def make_room(self, n_entries: int) -> None:
         """Grow whatever has stopped a call that adds this many entries."""
         before = self._arrays
@@ -134,7 +134,8 @@ class SeriesBuffer:
             self._numbers.grow(n_entries - self._header[_N_COUNTED])
             self.segments = self._grow(self.segments, len(self._numbers.arrays[1]))
         self._header[_NEEDED] = 0
-        self.version.number += any(map(operator.is_not, before, self._arrays))
+        if any(map(operator.is_not, before, self._arrays)):
+            self.version.advance()
 
     def grown(self, array: Array) -> Array:
         """The array, with a row for each position."""

@@ -9,17 +9,22 @@ from countwise.columns.codes import encode
 from countwise.columns.frames import Frame, named_columns
 from countwise.columns.labels import Labelling, one_column
 from countwise.columns.leaks import gives_label_away, refuse_label_as_feature
-from countwise.columns.times import just_before
+from countwise.columns.times import Tick, just_before
 from countwise.core.arrays import Array
+from countwise.history.batch import Queries, slide
 from countwise.history.compaction import compacted_until
 from countwise.history.history import History
+from countwise.history.index import KEYED, Stream
 from countwise.history.labels import no_label_times
 from countwise.history.rows import Reader, Rows
 from countwise.history.schema import Recipe, Schema
+from countwise.history.sliding import SlidingWindows
 from countwise.history.table import HistoryTable, RowBatch
 from countwise.history.updates import update_of
 from countwise.kernels.key_table import KeyTable
 from countwise.protocol import Batch, InputSchema, Role, Spec
+
+_FEWEST_KEYS_TO_DROP = 1000
 
 
 @dataclass(frozen=True)
@@ -128,26 +133,59 @@ class InOrder:
     """Training features for batches in time order.
 
     Each batch is counted again and gets its features, and then what no later row can need is
-    compacted. A label is never known before its event, so later batches hold nothing that this one
+    dropped. A label is never known before its event, so later batches hold nothing that this one
     sees. Memory is bounded by the longest window, the label delay and the number of keys.
     """
 
     def __init__(self, spec: HistorySpec) -> None:
         self._table = spec.new_table()
         self._spec, self._compact_at = replace(spec, counted=self._table), 0
+        self._latest: Tick | None = None
+        self._windows: dict[Stream, SlidingWindows] = {}
 
     def transform_batch(
         self, batch: Batch, priors: Array | None = None, counted: Array | None = None
     ) -> Array:
         """`counted` are the rows that are events, if not all. All rows get features."""
         (reader, rows), recipe = self._spec.read(batch), self._spec.recipe
-        times, history = rows.events.times, self._table.history
-        if len(times) and history.latest is not None and times.min() < history.latest:
+        times, table, schema = rows.events.times, self._table, self._spec.schema
+        if not len(times):
+            return table.transformer().features(reader, times)
+        if self._latest is None:
+            table.history = table.history.conformed(rows.clock, table.history.classes)
+            # A label can be corrected or superseded only by an id, or by a default and a time.
+            if schema.id is None and None in (schema.label_time, schema.default_label):
+                self._windows = table.transformer().sliding_windows(rows.clock)
+        elif times.min() < self._latest:
             raise ValueError("The rows are no longer in time order: they changed while being read.")
-        history = self._table.history = history.conformed(rows.clock, history.classes)
+        history, self._latest = table.history, times.max().item()
         history.apply(update_of(history, rows if counted is None else rows.take(counted)))
-        features = self._table.transformer().features(reader, times, rows, priors=priors)
-        if history.latest is not None and history.size >= self._compact_at:
-            history = compacted_until(history, recipe, just_before(history.latest) - recipe.reach)
-            self._table.history, self._compact_at = history, history.size + history.n_held
+        if self._windows:
+            return self._slide(
+                table.transformer().queries(reader, times, rows)._replace(priors=priors)
+            )
+        features = table.transformer().features(reader, times, rows, priors=priors)
+        if history.size >= self._compact_at:
+            history = compacted_until(history, recipe, just_before(self._latest) - recipe.reach)
+            table.history, self._compact_at = history, history.size + history.n_held
+        return features
+
+    def _slide(self, queries: Queries) -> Array:
+        """The events move on from the history into the windows, and only their keys stay."""
+        history, layout = self._table.history, self._table.transformer().layout
+        if queries.priors is not None:
+            self._windows.pop(Stream.PRIOR, None)
+        lines = history.timelines({*self._windows, *[Stream.PRIOR] * (len(self._windows) > 1)})
+        n_keys = [len(table) + 1 for table in history.keys]  # with one for any unseen key
+        for stream, windows in self._windows.items():
+            windows.add(lines[stream], n_keys)
+        features, history.size = slide(layout, self._windows, queries, 1), 0
+        keyed = [windows for stream, windows in self._windows.items() if stream in KEYED]
+        n_held = sum(windows.codes.size for windows in keyed)
+        if sum(n_keys) > _FEWEST_KEYS_TO_DROP + 2 * n_held and not any(w.looks_back for w in keyed):
+            held = np.concatenate([windows.codes for windows in keyed])
+            kept = [np.unique(codes[codes >= 0]) for codes in held.T]
+            self._table.history = history.with_keys(kept)
+            for windows in keyed:
+                windows.keep_keys(kept, [2 * len(codes) + 1 for codes in kept])
         return features

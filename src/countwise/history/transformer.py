@@ -12,19 +12,22 @@ from countwise.columns.labels import Labelling
 from countwise.columns.times import Clock, Tick
 from countwise.core.arrays import Array
 from countwise.core.messages import Message, Method, Setting
-from countwise.history.batch import Added, Queries, SmallBatch, features_of
+from countwise.history.batch import Added, Queries, SmallBatch, features_of, slide
 from countwise.history.compaction import bulk_time, require_kept
-from countwise.history.events import MISSING_KEY, UNKNOWN_KEY, Events, no_time, timelines
+from countwise.history.events import MISSING_KEY, UNKNOWN_KEY, Events, Timeline, no_time, timelines
 from countwise.history.features import Layout
 from countwise.history.history import History
-from countwise.history.index import Stream
+from countwise.history.index import ARCHIVED, Stream
 from countwise.history.labels import no_label_times
 from countwise.history.rows import Reader, Rows
-from countwise.history.schema import Recipe, check_lengths
+from countwise.history.schema import Recipe, check_lengths, requests_of
+from countwise.history.sliding import SlidingWindows, can_slide
 from countwise.history.updates import require_same_events, update_of
 from countwise.kernels.key_table import ABSENT
 from countwise.kernels.strings import Spans
+from countwise.kernels.threads import map_threads
 
+_ROWS_PER_KEY = 8
 _FEW_STRAYS = 5
 _USUAL_GAPS = 100  # a stray time is further from the others than this many events are
 
@@ -220,15 +223,54 @@ class HistoryTransformer:
         added: History | None,
         priors: Array | None,
     ) -> Array:
-        layout = self.layout
-        indexes = self.on(reader.clock).history.indexes(self.recipe)
+        layout, history = self.layout, self.on(reader.clock).history
+        indexes = history.indexes(self.recipe)
         lines = {} if added is None else self._timelines(added, indexes.keys())
-        if added is not None and added.size == len(times):  # each row is an added event
-            times, codes = lines[Stream.EVENTS].times, list(lines[Stream.EVENTS].codes.T)
+        is_each_added = added is not None and added.size == len(times)
+        queries = self.queries(
+            reader, times, rows, added, lines[Stream.EVENTS] if is_each_added else None
+        )
+        queries = queries._replace(priors=priors)
+        unseen = [self._unseen(column, added) for column in range(len(history.schema.key_sets))]
+        # Each key has running totals in each thread, which pays only if keys recur.
+        if history.is_empty and lines and len(times) >= _ROWS_PER_KEY * sum(unseen):
+            has_superseded = any(len(lines[s].order) for s in lines if s not in ARCHIVED)
+            if not has_superseded and (windows := self.sliding_windows(history.clock)):
+                n_keys = [code + 1 for code in unseen]
+                map_threads(lambda s: windows[s].add(lines[s], n_keys), windows, reader.n_threads)
+                return slide(layout, windows, queries, reader.n_threads)
+        return features_of(layout, indexes, queries, lines, unseen, reader.n_threads)
+
+    def sliding_windows(self, clock: Clock | None) -> dict[Stream, SlidingWindows]:
+        """Empty ones for each stream, or none if the features need more than running totals."""
+        layout = self.layout
+        requests = requests_of(layout.schema, self.recipe, layout.classes, clock)
+        streams = (
+            [s for s in ARCHIVED if s in requests] if can_slide(requests, layout.n_slots) else []
+        )
+        is_read = {
+            Stream.EVENTS: True,
+            Stream.LABELS: layout.reads_labels,
+            Stream.PRIOR: layout.n_priors,
+        }
+        shape = layout.n_slots, len(layout.sources)
+        return {s: SlidingWindows(s, requests[s], *shape) for s in streams if is_read[s]}
+
+    def queries(
+        self,
+        reader: Reader,
+        times: Array,
+        rows: Rows | None,
+        added: History | None = None,
+        events: Timeline | None = None,
+    ) -> Queries:
+        """Those of a reader's frame. If each row is one of the `events`, these have its codes."""
+        if events is not None:
+            times, codes = events.times, list(events.codes.T)
         else:
             read = reader.keys(reader.schema.key_sets) if rows is None else rows.encoded
             codes = [self._codes_of_rows(i, column, added) for i, column in enumerate(read)]
-        asked = []
+        asked, layout = [], self.layout
         for source in layout.sources:
             key = self.history.schema.key_sets[source.key_set]
             if source.columns == key:
@@ -239,9 +281,7 @@ class HistoryTransformer:
         own = np.empty((len(times), 0))
         if layout.own_columns:
             own = reader.values(layout.own_columns) if rows is None else rows.events.values
-        unseen = [self._unseen(column, added) for column in range(len(codes))]
-        queries = Queries(times, asked, unseen, own, priors)
-        return features_of(layout, indexes, queries, lines, reader.n_threads)
+        return Queries(times, asked, own)
 
     def before_compacted(self) -> "HistoryTransformer":
         """The same, for times up to that of the first compacted event."""

@@ -10,7 +10,7 @@ import numpy as np
 from countwise.columns.times import Tick
 from countwise.core.arrays import Array
 from countwise.core.messages import Message, Setting
-from countwise.history.events import UNKNOWN_KEY, Corrections, Events, no_time
+from countwise.history.events import UNKNOWN_KEY, Corrections, Events, mark_codes, no_time
 from countwise.history.hash_index import HashIndex
 from countwise.history.history import History, Update
 from countwise.history.labels import Labels
@@ -122,7 +122,8 @@ def _recoded(
         codes[used] = table.find(keys.take(used))
         if len(absent := (codes == ABSENT).nonzero()[0]):
             codes[absent], is_brought = UNSEEN_KEY, np.zeros(keys.size + 2, bool)
-            is_brought[rows.events.codes[slice(None) if fresh is None else fresh, column]] = True
+            brought = rows.events.codes if fresh is None else rows.events.codes[fresh]
+            mark_codes(brought, column, is_brought)
             absent = absent[is_brought[absent]]
             codes[absent] = len(table) + (new := KeyTable(len(absent))).add(keys.take(absent))
         codes_of.append(codes)

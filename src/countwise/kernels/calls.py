@@ -32,7 +32,7 @@ from countwise.kernels.jit import kernel, kernel_with_gil, step
 _Parameters = ParamSpec("_Parameters")
 
 _I64 = ir.IntType(64)
-_WORDS_PER_ARGUMENT = 16  # an array takes five, and two for each dimension
+_FRAME_WORDS = 160  # an array takes five, and two for each dimension
 _FRAME = types.boolean, [types.int64]  # the result and the arguments of what a frame points to
 
 
@@ -70,7 +70,7 @@ def bindable(function: Callable[_Parameters, bool | None]) -> Callable[_Paramete
     compiled = kernel_with_gil(binder)
 
     def bind(*arguments: Any) -> Call:
-        frame = np.empty(1 + _WORDS_PER_ARGUMENT * len(arguments), np.int64)
+        frame = np.empty(_FRAME_WORDS, np.int64)
         return Call(compiled(frame, arguments), frame, arguments)
 
     vars(bind).update(compiled=compiled)
@@ -90,7 +90,7 @@ def _frame_filler(function: Any) -> Any:
 
         def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
             layout = ir.LiteralStructType([_I64, args[1].type])
-            assert context.get_abi_sizeof(layout) <= 8 + 8 * _WORDS_PER_ARGUMENT * len(arguments)
+            assert context.get_abi_sizeof(layout) <= 8 * _FRAME_WORDS, "too many arguments"
             entry = _entry(context, builder.module, layout, kind, signature)
             data = context.make_array(frame)(context, builder, args[0]).data
             fields = builder.insert_value(layout(None), builder.ptrtoint(entry, _I64), 0)

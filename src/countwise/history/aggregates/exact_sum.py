@@ -118,11 +118,16 @@ def write_digits(values: Array, place: int, of_squares: bool, out: Array) -> Non
 
 
 @step
+def unit_of(place: int) -> float:
+    return _UNITS[at(place)]
+
+
+@step
 def difference(ends: Array, starts: Array, first_place: int) -> float:
     """One sum minus another, as a float. High digits go first, where they cancel without loss."""
     total = 0.0
     for i in range(len(ends) - 1, -1, -1):
-        total += (ends[at(i)] - starts[at(i)]) * _UNITS[at(first_place + i)]
+        total += (ends[at(i)] - starts[at(i)]) * unit_of(first_place + i)
     return total
 
 
