@@ -73,11 +73,25 @@ def test_new_documents_get_the_formula(y, tmp_path):
 @targets
 def test_training_documents_learn_from_the_other_groups(y):
     groups, ones = np.arange(200) % 5, np.ones(200)
-    found = cw.TermFeaturizer().fit_transform(TEXTS, y, groups=groups)
+    hints = y > 50 if classes_of(y) is None else y
+    texts = np.array([f"{text} is {hint}" for text, hint in zip(TEXTS, hints, strict=True)])
+    found = cw.TermFeaturizer().fit_transform(texts, y, groups=groups)
     for row in range(0, 200, 23):
         seen = groups != groups[row]
-        expected = oracle(np.array(TEXTS)[seen], y[seen], ones[seen], classes_of(y), TEXTS[row])
+        expected = oracle(texts[seen], y[seen], ones[seen], classes_of(y), texts[row])
         assert_allclose(found[row], expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["two classes", "numeric"])
+def test_terms_that_tell_nothing_are_counted_in_one_other_group(name):
+    y, groups, row = TARGETS[name], np.arange(200) % 5, int(np.argmax(list(map(len, TEXTS))))
+    found, texts = cw.TermFeaturizer().fit_transform(TEXTS, y, groups=groups)[row], np.array(TEXTS)
+    each = [
+        oracle(texts[groups == group], y[groups == group], np.ones(40), classes_of(y), TEXTS[row])
+        for group in range(5)
+    ]
+    (match,) = np.flatnonzero(np.isclose(each, found).all(axis=1))
+    assert match != groups[row]
 
 
 @pytest.mark.parametrize("name", ["three classes", "numeric"])

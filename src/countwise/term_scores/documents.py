@@ -58,6 +58,7 @@ class Documents(NamedTuple):
         """The statistics of the rows that have each term, and those of all rows."""
         n_texts = len(self.bounds) - 1
         cells = np.arange(n_texts, dtype=np.int32)[:, None]
+        addends = addends._replace(folds=[f.astype(np.int32, copy=False) for f in addends.folds])
         of_texts = addends.summed(cells, self.codes, (n_texts, n_folds, n_statistics))
         overall = of_texts.grouped(np.zeros(n_texts, np.int64), 1)
         if not isinstance(of_texts, DenseSums):

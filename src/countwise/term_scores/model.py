@@ -28,7 +28,14 @@ from countwise.tables.statistics import Addends
 from countwise.tables.sums import DenseSums, Sums, blocks
 from countwise.term_scores.documents import Analyzer, Documents, TermScoreSpec
 from countwise.term_scores.monitor import TermScoreMonitor
-from countwise.term_scores.scoring import Scorer, Split, splits_by_fold, splits_by_time
+from countwise.term_scores.scoring import (
+    Scorer,
+    Split,
+    can_be_tested,
+    splits_by_fold,
+    splits_by_time,
+    visible_in_training,
+)
 from countwise.text.parameters import AnalyzerParams
 from countwise.text.spec import DOCUMENTS
 
@@ -102,7 +109,7 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
         spec = self._spec()
         documents = spec.analyzer.documents(batch.X, batch.n_threads)
         target = spec.labelling.read(batch.y, batch.weights, documents.size)
-        scores = self.cross_fitted(documents, target, self._splits(batch, target))
+        scores = self.cross_fitted(documents, target, self._splits(batch, documents, target))
         return self.with_table(spec.table_of(documents, target)), scores
 
     def _spec(self, labels_are_typed: bool = True) -> TermScoreSpec:
@@ -151,7 +158,11 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
         if training is not None:
             in_order = not isinstance(self.params.cv, Integral)
             schema = self.update_spec().input_schema._replace(at_once=in_order)
-            transform = self._in_time_order if in_order else partial(self._out_of_fold, training)
+            transform = self._in_time_order
+            if not in_order:
+                (counts,) = training.counts.values()
+                visible = visible_in_training(counts.sums, training.totals, classes is None)
+                transform = partial(self._out_of_fold, training, visible)
         width = len(score_names(classes))
         return Transformer(schema, transform, n_dense=width, gives_csr=False, holds_labels=True)
 
@@ -175,7 +186,7 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
             sums = DenseSums(sums.floats())
         return Scorer(sums, totals, table.classes is None, smoothing, visible)
 
-    def _splits(self, batch: Batch, target: Target) -> Iterable[Split]:
+    def _splits(self, batch: Batch, documents: Documents, target: Target) -> Iterable[Split]:
         slots, cv, seed = target.outcomes.slots, self.params.cv, int(self.params.random_state)
         if batch.times is not None or not isinstance(cv, Integral):
             if batch.groups is not None:
@@ -184,8 +195,14 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
                 )
             return splits_by_time(folds.timeline(batch.times, len(slots)))
         if batch.groups is not None:
-            return splits_by_fold(folds.group_folds(batch.groups, len(slots), int(cv), seed))
-        return splits_by_fold(folds.stratified_folds(slots, int(cv), seed))
+            dealt = folds.group_folds(batch.groups, len(slots), int(cv), seed)
+        else:
+            dealt = folds.stratified_folds(slots, int(cv), seed)
+        if not can_be_tested(*(shape := (dealt.n_folds, statistics_per_cell(target.classes)))):
+            return splits_by_fold(dealt)
+        sums, overall = documents.summed(Addends(target.outcomes, [dealt.of_row], {}), *shape)
+        visible = visible_in_training(sums, overall.floats()[0], target.classes is None)
+        return splits_by_fold(dealt, visible)
 
     def cross_fitted(self, documents: Documents, target: Target, splits: Iterable[Split]) -> Array:
         """Each split is counted anew, so that memory holds the counts of one split at a time."""
@@ -199,14 +216,14 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
             scores[:, test] = scorer.scores(documents, cells, test)
         return scores.T
 
-    def _out_of_fold(self, training: CountTable, batch: Batch) -> Array:
+    def _out_of_fold(self, training: CountTable, visible: Array, batch: Batch) -> Array:
         """The second pass over training rows that were counted by fold, a batch at a time."""
         documents = self.analyzer().documents(batch.X, batch.n_threads)
         cells, n_folds = _cells_of(training, documents.terms), len(training.totals)
         fold_of = folds.hashed_folds(np.asarray(batch.fold_ids), n_folds, self.params.random_state)
         scores = np.empty((len(score_names(training.classes)), documents.size))
         for fold in range(n_folds):
-            scorer = self._scorer(training, np.arange(n_folds) != fold)
+            scorer = self._scorer(training, visible[fold])
             scores[:, fold_of == fold] = scorer.scores(documents, cells, fold_of == fold)
         return scores.T
 
@@ -214,7 +231,7 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
         documents, classes = self.analyzer().documents(batch.X, batch.n_threads), self.table.classes
         labelling = Labelling("numeric" if classes is None else "classes", classes)
         target = labelling.read(batch.y, batch.weights, documents.size)
-        return self.cross_fitted(documents, target, self._splits(batch, target))
+        return self.cross_fitted(documents, target, self._splits(batch, documents, target))
 
     # Looking inside
 

@@ -8,14 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from countwise.categorical import folds
+from countwise.categorical.correlation import Correlations, visible_folds
 from countwise.core.arrays import Array, offsets_of
 from countwise.definitions.term_scores import document_scores, n_summaries, term_weights
 from countwise.kernels.jit import at, kernel
 from countwise.kernels.word_table import distinct_words
-from countwise.tables.sums import Sums
+from countwise.tables.statistics import weight_columns
+from countwise.tables.sums import Sums, blocks
 from countwise.term_scores.documents import Documents
 
 _BLOCK_VALUES = 2**22  # weights that are held at a time, whatever the number of classes
+_FEWEST_FOLDS, _MOST_VALUES_OF_TERM = 5, 60
+_SATURATION = 10.0  # documents. Terms with more count about equally
 _PERIODS = 20  # that rows in time order are cut into
 
 
@@ -66,8 +70,38 @@ class Scorer(NamedTuple):
         return sizes, term_weights(stats, self.totals, self.is_numeric, self.smoothing)
 
 
-def splits_by_fold(dealt: folds.Folds) -> Iterator[Split]:
-    return (Split(dealt.of_row != fold, dealt.of_row == fold) for fold in range(dealt.n_folds))
+def visible_in_training(sums: Sums, totals: Array, is_numeric: bool) -> Array:
+    """For each fold, those that it learns from: `visible_folds`, for the terms of a text.
+
+    Terms overlap, so the noise of their correlation has no formula. It is taken from how much the
+    pairs of other folds differ in their agreement about the terms.
+    """
+    n_folds, columns = len(totals), slice(1, 2) if is_numeric else slice(-1)
+    visible, weights = ~np.eye(n_folds, dtype=bool), weight_columns(is_numeric)
+    if not can_be_tested(*totals.shape):
+        return visible
+    of_folds = totals[:, weights].sum(axis=1, keepdims=True)
+    means, products = totals[:, columns] / np.where(of_folds, of_folds, 1), np.zeros(visible.shape)
+    for block in blocks(sums.shape):
+        stats = sums.take(block).floats()
+        sizes = np.einsum("tf->t", stats[:, :, -1])
+        stats, sizes = stats[sizes > 1], sizes[sizes > 1]
+        expected = np.einsum("tfs->tf", stats[:, :, weights])[:, :, None] * means
+        deviations = (stats[:, :, columns] - expected) / np.sqrt(sizes + _SATURATION)[:, None, None]
+        products += np.tensordot(deviations, deviations, ((0, 2), (0, 2)))
+    pairs = np.array([products[np.triu(np.outer(some, some), 1)] for some in visible])
+    errors = pairs.std(axis=1, ddof=1) / np.sqrt(pairs.shape[1])
+    return visible_folds(visible, Correlations(pairs.mean(axis=1), errors))
+
+
+def can_be_tested(n_folds: int, n_statistics: int) -> bool:
+    """The test needs several pairs of folds, and memory for the counts of all folds at once."""
+    return n_folds >= _FEWEST_FOLDS and n_folds * n_statistics <= _MOST_VALUES_OF_TERM
+
+
+def splits_by_fold(dealt: folds.Folds, visible: Array | None = None) -> Iterator[Split]:
+    seen = ~np.eye(dealt.n_folds, dtype=bool) if visible is None else visible
+    return (Split(seen[fold][dealt.of_row], dealt.of_row == fold) for fold in range(dealt.n_folds))
 
 
 def splits_by_time(timeline: folds.Timeline) -> Iterator[Split]:
