@@ -41,7 +41,7 @@ class Budget(NamedTuple):
 
 THOROUGH = Budget(24, _MOST_PAIRS, 1_500, 8, 1e-5, 0.01, (1.0, 0.2, 5.0), 1.0)
 # Beside numbers and text, a cross with a slight gain does trees more harm than good.
-CAUTIOUS = Budget(8, 24, 100, 0, 0.005, 0.03, (1.0,), 1.1, shortlist=8)
+CAUTIOUS = Budget(8, 24, 100, 0, 0.004, 0.03, (1.0,), 1.1, shortlist=8)
 
 
 def best_crosses(

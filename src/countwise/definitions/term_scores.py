@@ -45,8 +45,12 @@ def term_weights(stats: Array, totals: Array, is_numeric: bool, smoothing: float
         sizes, sums = stats[:, 0], stats[:, 1]
         return ((sums - sizes * totals[1] / (totals[0] or 1)) / (sizes + smoothing))[None]
     observed, of_classes = stats[:, :-1].T, totals[:-1]
-    expected = np.outer(of_classes / (of_classes.sum() or 1), observed.sum(axis=0))
-    weights = np.log((observed + smoothing) / (expected + smoothing))
+    shares = of_classes[:, None] / (of_classes.sum() or 1)
+    order: Any = "C" if len(shares) < 8 else "F"  # NumPy is slow along a short axis
+    observed = np.asarray(observed, order="C" if order == "C" else None)
+    expected = np.multiply(shares, observed.sum(axis=0), order=order)
+    expected += smoothing
+    weights = np.log(np.divide(observed + smoothing, expected, out=expected), out=expected)
     return weights[1:] - weights[:1] if len(weights) == 2 else weights
 
 

@@ -28,7 +28,7 @@ from countwise.table.parts import CHARACTERS, MANY_CLASSES, PREFIXES, WORDS, Tab
 from countwise.table.profile import Distinct, Parsed, Profile
 from countwise.table.roles import Column, Roles
 
-_SAMPLE_ROWS, _ROWS_FOR_SCALING, _KNOTS = 50_000, 5_000, 6
+_SAMPLE_ROWS, _ROWS_FOR_SCALING, _KNOTS = 50_000, 5_000, 9
 _MOST_CLASS_CODES = 20  # whole numbers; a label with more is an amount
 _FEWEST_FOR_ID = 30  # rows; fewer may all differ by chance
 _MOST_YEARS = 300  # a shorter run of whole numbers that starts far from 0 may be years or ages
@@ -207,7 +207,9 @@ class _Rules:
         contents = [c.of_row for c in (*map(members.__getitem__, sorted(members)), *bins)]
         order, target, groups = shuffled(contents, self._target, self._batch.fold_ids, 0)
         telling = [c.roles for c in choices.values() if c.gain and c.gain.is_significant]
-        budget = THOROUGH if telling and all(r[-1] == "category" for r in telling) else CAUTIOUS
+        has_only_categories = telling and all(roles[-1] == "category" for roles in telling)
+        # A linear model finds no interaction by itself.
+        budget = THOROUGH if has_only_categories or self._params.learner == "linear" else CAUTIOUS
         residuals = Residuals(target, groups, _CLASSES_TO_CROSS)
         members = {name: codes.take(order) for name, codes in members.items()}
         found = best_crosses(members, residuals, budget, [c.take(order) for c in bins])
@@ -283,7 +285,7 @@ class _Rules:
         ends = np.array([np.nanmin(dates.numbers), np.nanmax(dates.numbers)], np.int64)
         first, last = ends.view("M8[s]").astype("M8[D]")
         parts = calendar_parts(dates.numbers)
-        bins = [Distinct.of_numbers(parts.pop("Time")).binned(3 * self._n_bins)]
+        bins = [Distinct.of_numbers(dates.numbers).binned(3 * self._n_bins)]
         bins += [_whole_codes(parts[name]) for name in ("Month", "Day", "Weekday", "Hour")]
         gains = list(map(self._gains.of_values, bins))
         telling = tuple(codes for codes, g in zip(bins, gains, strict=True) if g.is_significant)

@@ -49,7 +49,9 @@ class Scorer(NamedTuple):
             terms = used[: _number_terms(bounds, entries, texts, places, used)]
             sizes, weights = self.weights(cells[terms])
             out = np.zeros((len(texts), len(weights) * n_summaries(len(weights)) + 2))
-            _summarize(bounds, entries, texts, places, sizes > 0, weights.T.copy(), out)
+            _summarize(
+                bounds, entries, texts, places, sizes > 0, np.ascontiguousarray(weights.T), out
+            )
             places[terms] = -1
             found.append(out)
         return np.concatenate(found).T.take(codes, axis=1)

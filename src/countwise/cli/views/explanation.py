@@ -108,7 +108,7 @@ def _of_text(name: str, vectorizer: Any, text: str) -> str:
 
 
 def _of_reading(name: str, reading: Reading, text: str) -> str:
-    one = Readings({name: reading._replace(is_one_hot=False)})
+    one = Readings({name: reading._replace(is_one_hot=False, knots=())})
     features = zip(one.names(), one.of_row({name: text}).tolist(), strict=True)
     return f"{printable(name)} = {show(text)}\n{Listing(['feature', 'value'], list(features))!r}"
 
