@@ -158,6 +158,11 @@ def test_check_and_explain():
     assert (first["term"], first["towards"]) == ("lost", "1")
 
 
+def test_a_text_that_was_always_mostly_blank_is_no_problem():
+    rows = X.assign(note=X.note.where(X.index % 10 == 0))
+    assert not any(entry["problems"] for entry in cw.TableFeaturizer().fit(rows, Y).check(rows))
+
+
 def test_a_value_whose_terms_would_stay_is_not_erased():
     table = cw.TableFeaturizer(roles={"ip": ["category", "code"]}).fit(X, Y)
     with pytest.raises(ValueError, match="would leave those"):

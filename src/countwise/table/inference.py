@@ -56,6 +56,7 @@ class _Choice(NamedTuple):
     reading: Reading | None = None
     member: Codes | None = None  # its values, if they may be part of a cross
     bins: tuple[Codes, ...] = ()  # of its numbers or the parts of its dates, where they tell
+    missing: float | None = None
 
 
 def infer_roles(data: DataSource, params: TableParams, label_name: Any = None) -> Roles:
@@ -79,8 +80,10 @@ def infer_roles(data: DataSource, params: TableParams, label_name: Any = None) -
     if not history:
         _require_some(choices)
     columns = [
-        Column(name, roles, reason, np.nan if gain is None else round(min(gain.share, 1), 4))
-        for name, (roles, reason, gain, *_) in choices.items()
+        Column(
+            name, roles, reason, np.nan if gain is None else round(min(gain.share, 1), 4), missing
+        )
+        for name, (roles, reason, gain, *_, missing) in choices.items()
     ]
     readings = Readings({name: c.reading for name, c in choices.items() if c.reading})
     sample = _for_scaling(batch) if params.learner == "linear" else None
@@ -139,7 +142,7 @@ class _Rules:
             values = column.distinct
         except (TypeError, ValueError):
             return _Choice((), "its values are nested, or neither text, numbers nor dates")
-        if len(values.sizes) + values.has_gaps < 2:
+        if len(values.sizes) + bool(values.missing) < 2:
             return _Choice((), "it is constant" if len(values.sizes) else "it is empty")
         parsed = column.as_numbers(_MOST_UNREADABLE)
         numbers = None if parsed is None or column.has_digit_codes else column.ranked(parsed)
@@ -189,7 +192,7 @@ class _Rules:
                 found = _both(found, self._category(column.distinct, ""))
             for role in sorted({*roles} & {*_TERMS_OF_ROLE}):
                 gain = self._gains.of_terms(column.texts, _TERMS_OF_ROLE[role])
-                found = _both(found, _Choice((), "", gain))
+                found = _both(found, _Choice((), "", gain, missing=column.texts.missing))
         return found._replace(roles=roles, reason="as you asked")
 
     def crosses(self, choices: Mapping[str, _Choice]) -> list[KeySet]:
@@ -309,7 +312,7 @@ class _Rules:
         is_new = unseen >= _ALL_UNSEEN
         choice = _Choice((), reason, NO_GAIN) if is_new else self._category(values, reason)
         if found := self._terms(column, n_words, n_others):
-            return _both(choice, found)
+            return _both(choice, found._replace(missing=values.missing))
         if is_new:
             return _Choice((), "it is an id: values hardly repeat, and their parts tell nothing")
         return choice
@@ -334,6 +337,7 @@ def _both(first: _Choice, second: _Choice) -> _Choice:
         reason=first.reason + second.reason,
         gain=max(first.gain or NO_GAIN, second.gain or NO_GAIN),
         member=second.member or first.member,
+        missing=second.missing,
     )
 
 

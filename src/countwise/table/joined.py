@@ -139,8 +139,10 @@ class JoinedSpec(Spec):
 
 
 class JoinedMonitor:
-    def __init__(self, parts: Mapping[PartId, DriftMonitor]) -> None:
-        self._parts = parts
+    """`missing` has the share of blanks that a text had, which its counts do not tell."""
+
+    def __init__(self, parts: Mapping[PartId, DriftMonitor], missing: Mapping[Any, float]) -> None:
+        self._parts, self._missing = parts, missing
         self.input_schema = _joined_schema(
             {place: part.input_schema for place, part in parts.items()}
         )
@@ -151,7 +153,10 @@ class JoinedMonitor:
 
     def findings(self) -> list[Finding]:
         return [
-            found._replace(column=place.column or found.column)
+            found._replace(
+                column=place.column or found.column,
+                missing_before=self._missing.get(place.column, found.missing_before),
+            )
             for place, part in self._parts.items()
             for found in part.findings()
         ]

@@ -407,8 +407,10 @@ class TableModel(Model[TableParams, JoinedTable]):
     def monitor(self) -> JoinedMonitor:
         """Of the parts that read one text, the first stands for all."""
         firsts = {at.column or at: at for at in reversed(self.parts)}.values()
+        columns = self.roles.columns if self.roles else ()
         return JoinedMonitor(
-            {at: part.monitor() for at, part in self.parts.items() if at in firsts}
+            {at: part.monitor() for at, part in self.parts.items() if at in firsts},
+            {column.name: column.missing for column in columns if column.missing is not None},
         )
 
     def summary(self) -> Listing:

@@ -65,8 +65,8 @@ class Distinct(NamedTuple):
         return Codes(self.codes, len(self.sizes) + 1)
 
     @property
-    def has_gaps(self) -> bool:
-        return bool(self.sizes.sum() < len(self.codes))
+    def missing(self) -> float:
+        return float(1 - self.sizes.sum() / len(self.codes))
 
     @property
     def unseen(self) -> float:

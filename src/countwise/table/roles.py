@@ -38,6 +38,7 @@ class Column(NamedTuple):
     roles: tuple[str, ...]  # none if it is left out
     reason: str
     gain: float = float("nan")  # the share of the label's variance that it explains by itself
+    missing: float | None = None  # of a text or code, the share of rows in which it is blank
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,8 @@ class Roles:
     def encode(self) -> State:
         return {
             "columns": [
-                [name, list(roles), reason, None if np.isnan(gain) else gain]
-                for name, roles, reason, gain in self.columns
+                [name, list(roles), reason, None if np.isnan(gain) else gain, missing]
+                for name, roles, reason, gain, missing in self.columns
             ],
             "target": [self.target_type, self.target_reason, self.n_classes],
             "readings": self.readings.encode(),
@@ -106,8 +107,14 @@ class Roles:
     @classmethod
     def decode(cls, state: State) -> "Roles":
         columns = [
-            Column(str(name), tuple(roles), str(reason), np.nan if gain is None else float(gain))
-            for name, roles, reason, gain in state["columns"]
+            Column(
+                str(name),
+                tuple(roles),
+                str(reason),
+                np.nan if gain is None else float(gain),
+                missing,
+            )
+            for name, roles, reason, gain, missing in state["columns"]
         ]
         require(all(role in ROLES for c in columns for role in c.roles), "a role is unknown")
         target_type, reason, n_classes = state["target"]
