@@ -13,6 +13,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import polars as pl
+import pyarrow as pa
 
 import countwise
 from benchmarks.history import LABEL, TIME, featurizer, transactions
@@ -34,7 +36,7 @@ def show(title, seconds):
     """The first call builds indexes and loads kernels, so it is left out."""
     micro = seconds[1:] * 1e6
     figures = micro.mean(), np.median(micro), micro.max()
-    print("{:52}{:9,.1f}{:9,.1f}{:10,.0f}".format(title, *figures), flush=True)
+    print("{:52}{:11,.1f}{:11,.1f}{:10,.0f}".format(title, *figures), flush=True)
 
 
 def fitted(past, **params):
@@ -70,16 +72,17 @@ def labels(past, new):
 
 
 def frames(past, new):
-    history, frame, start = fitted(past), new.to_pandas(), 0
-    for size in (1, 10, 100):
-        parts = [frame[i : i + size].copy() for i in range(start, start + 200 * size, size)]
-        start += 200 * size
-        show(f"transform, {size} rows", timed(history.transform, parts))
-        if HAS_IDS:
-            show(f"as_of, {size} rows", timed(history.as_of, parts))
-        show(f"partial_fit, {size} rows", timed(history.partial_fit, parts))
-        pairs = [(part, part[LABEL]) for part in parts]
-        show(f"add_labels, {size} rows", timed(lambda pair: history.add_labels(*pair), pairs))
+    history, start = fitted(past), 0
+    for kind, convert in [("pandas", pa.Table.to_pandas), ("Polars", pl.from_arrow)]:
+        for size in (1, 10, 100):
+            parts = [convert(new[i : i + size]) for i in range(start, start + 200 * size, size)]
+            start, rows = start + 200 * size, f"{size} rows of {kind}"
+            show(f"transform, {rows}", timed(history.transform, parts))
+            if HAS_IDS:
+                show(f"as_of, {rows}", timed(history.as_of, parts))
+            show(f"partial_fit, {rows}", timed(history.partial_fit, parts))
+            pairs = [(part, part[LABEL]) for part in parts]
+            show(f"add_labels, {rows}", timed(lambda pair: history.add_labels(*pair), pairs))
 
 
 def starts(past, new):
@@ -100,7 +103,7 @@ def main():
     options = parser.parse_args()
     rows = transactions(options.events + options.new)
     rows = rows.set_column(1, TIME, rows[TIME].cast("timestamp[us]"))  # as Python's own dates
-    print(f"{f'{options.events:,} events; µs':52}{'mean':>9}{'median':>9}{'longest':>10}")
+    print(f"{f'{options.events:,} events; µs':52}{'mean':>11}{'median':>11}{'longest':>10}")
     for case in (events, labels, frames, starts):
         if options.only in case.__name__:
             case(rows[: options.events], rows[options.events :])

@@ -29,6 +29,7 @@ def table(counter=None, **params):
 @pytest.mark.parametrize("n_classes", [2, 3, 0])
 def test_they_are_a_counter_of_the_labels_known_at_the_time(n_classes):
     X = events(n_classes)
+    X["shop"] = X.shop.where(X.index % 4 > 0)  # a missing value is a category too
     target = {"classes": [*range(n_classes)]} if n_classes else {"target_type": "numeric"}
     counter = CountFeaturizer(crosses=2, features=FEATURES, prior_coefficient=3, **target)
     model = table(counter, label_time="known")
@@ -41,6 +42,7 @@ def test_they_are_a_counter_of_the_labels_known_at_the_time(n_classes):
         assert_allclose(
             found[i, : len(names)], then.transform(X[columns][i : i + 1])[0], rtol=1e-12
         )
+    assert_array_equal(model.transform_one(X.iloc[-4].to_dict()).toarray()[0], found[-4])
     alone = clone(model.history).set_params(**target).fit_transform(X, X.y)
     assert_array_equal(found[:, len(names) :], alone)
 

@@ -92,6 +92,14 @@ def _history() -> None:
             "half_lives": [length],
             "keep": length,
         }
+        for dtype in (np.float64, np.float32):  # these features need no index
+            shared: dict[str, Any] = {
+                "time": "at",
+                "windows": length,
+                "label_delay": length,
+                "dtype": dtype,
+            }
+            HistoryFeaturizer("card", values="amount", **shared).fit_transform(X, y)
         params |= {"label_delay": length, "label_time": "known", "default_label": 0}
         params |= {"values": "amount", "distinct": "shop", "features": FEATURES, "time": "at"}
         for id in ("tx", None):
@@ -101,7 +109,8 @@ def _history() -> None:
                 event = {name: column[row] for name, column in rows.items()}
                 history.transform_one(event)
                 history.partial_fit_one(event)
-                history.add_label_one(event, 1)
+                history.add_label_one(event | {"known": event["known"] + 9}, 1)
+            history.as_of(X)
             pickle.loads(pickle.dumps(history)).partial_fit(
                 X | {"tx": X["tx"].astype(int) + 999, "at": X["at"] + 400}, batch_id=1
             )

@@ -14,7 +14,7 @@ from countwise.core.listing import Listing
 from countwise.estimators.base import CheckMixin, Estimator, ForgetKeysMixin, class_array
 from countwise.history.features import DEFAULT_FEATURES
 from countwise.history.model import HistoryModel
-from countwise.history.one_event import as_frame, only_row
+from countwise.history.one_event import as_frame
 
 
 class HistoryFeaturizer(TransformerMixin, CheckMixin, ForgetKeysMixin, Estimator[HistoryModel]):
@@ -271,9 +271,6 @@ class HistoryFeaturizer(TransformerMixin, CheckMixin, ForgetKeysMixin, Estimator
         >>> history.partial_fit(X).partial_fit(X).as_of({"card": ["a"], "at": [2]}).tolist()
         [[1.0]]
         """
-        row, label = only_row(X, y)
-        if row is not None and batch_id is None and not refresh:
-            return self.partial_fit_one(row, label)
         return self._update(self._batch(X, y), 1.0, batch_id, refresh)
 
     def partial_fit_one(self, row: Mapping[Any, Any], y: Any = None) -> Self:
@@ -338,9 +335,6 @@ class HistoryFeaturizer(TransformerMixin, CheckMixin, ForgetKeysMixin, Estimator
         >>> history.add_labels({"tx": [7]}, [1]).as_of({"card": ["a"], "at": [5]}).tolist()
         [[0.0, 2.0]]
         """
-        row, label = only_row(X, y)
-        if row is not None and y is not None and batch_id is None and not refresh:
-            return self.add_label_one(row, label)
         self._model.add_labels(self._batch(X, y), batch_id, refresh)
         return self
 

@@ -18,6 +18,7 @@ from countwise.definitions.windows import spelled
 from countwise.history.categories import Categories
 from countwise.history.compaction import require_kept
 from countwise.history.features import spans_of
+from countwise.history.few_rows import features_of_few, stage_rows
 from countwise.history.hash_index import HashIndex
 from countwise.history.history import History
 from countwise.history.ids import read_ids
@@ -112,6 +113,21 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
         table.gave_features_without_labels = history.classes == []
         return self.with_table(table), features
 
+    def update(
+        self,
+        batch: Batch,
+        decay: float = 1.0,
+        batch_id: Any = None,
+        refresh: bool = False,
+        spec: Spec | None = None,
+    ) -> None:
+        batch = batch._replace(X=(frame := frame_of(batch)))
+        is_plain = decay == 1 and not refresh and batch_id is spec is batch.weights is None
+        if not (
+            is_plain and self._record(stage_rows, frame, labels_in(frame, batch, self.recipe), True)
+        ):
+            super().update(batch, decay, batch_id, refresh, spec)
+
     def update_one(self, row: Mapping[Any, Any], y: Any = None) -> None:
         """`update` for one event."""
         y = self._label_of(row, y)
@@ -119,9 +135,12 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
             self.update(Batch(as_frame(row), [y]))
 
     def add_labels(self, batch: Batch, batch_id: Any = None, refresh: bool = False) -> None:
-        if labels_in(frame_of(batch), batch, self.recipe) is None:
+        if (y := labels_in(frame := frame_of(batch), batch, self.recipe)) is None:
             raise ValueError("add_labels needs the labels: pass y, or name them with label=.")
-        self.update(batch, 1.0, labels_of(batch_id), refresh, self.labels_spec())
+        if batch_id is not None or refresh or not self._record(stage_rows, frame, y, False):
+            self.update(
+                batch._replace(X=frame), 1.0, labels_of(batch_id), refresh, self.labels_spec()
+            )
 
     def add_label_one(self, row: Mapping[Any, Any], y: Any = None) -> None:
         y = self._label_of(row, y)
@@ -161,13 +180,13 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
         label = self.params.label
         return row.get(label) if y is None and label is not None and hasattr(row, "get") else y
 
-    def _record(self, stage_one: Any, row: Mapping[Any, Any], y: Any) -> bool:
-        """Returns False if the row is left to the code for batches."""
+    def _record(self, stage_rows: Callable[..., list[Step] | None], *rows: Any) -> bool:
+        """Returns False if the rows are left to the code for batches."""
         table, is_done = self.table, False
 
         def stage() -> list[Step]:
             nonlocal is_done
-            steps = stage_one(self.one_event(), row, y)
+            steps = stage_rows(self.one_event(), *rows)
             is_done = steps is not None
             return [*steps, table.compact_if_due] if steps else []
 
@@ -178,17 +197,11 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
 
     def transform(self, batch: Batch) -> Array:
         """The features that the rows would have in service. `batch.y` may hold their labels."""
-        frame = frame_of(batch)
-        y = frame.column(self.params.label) if self.params.label in frame.names else batch.y
-        return self.table.lock.read(
-            lambda: self._transformer().transform(frame, y, batch.n_threads)
-        )
+        return self.table.lock.read(self._features, batch, True)
 
     def as_of(self, batch: Batch) -> Array:
         """The features of independent queries, which do not see each other."""
-        return self.table.lock.read(
-            lambda: self._transformer().as_of(frame_of(batch), batch.n_threads)
-        )
+        return self.table.lock.read(self._features, batch, False)
 
     def transform_one(self, row: Mapping[Any, Any]) -> Array:
         return self.table.lock.read(self._features_of_one, row)
@@ -229,6 +242,15 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
 
     def monitor(self) -> HistoryMonitor:
         return HistoryMonitor(self.table)
+
+    def _features(self, batch: Batch, are_events: bool) -> Array:
+        frame, one = frame_of(batch), self.one_event()
+        if batch.y is None and (features := features_of_few(one, frame, are_events)) is not None:
+            return features
+        if not are_events:
+            return one.transformer.as_of(frame, batch.n_threads)
+        y = frame.column(self.params.label) if self.params.label in frame.names else batch.y
+        return one.transformer.transform(frame, y, batch.n_threads)
 
     def _features_of_one(self, row: Mapping[Any, Any]) -> Array:
         return self.one_event().features(row)

@@ -36,11 +36,25 @@ from countwise.kernels.strings import Spans
 Row = Mapping[Any, Any]
 # Coded columns, each with the columns to look up, their getter, and the codes of known cells.
 _Wanted = Sequence[tuple[int, KeySet, Callable[[Row], Any], dict[Any, int]]]
-_NewKeys = list[tuple[int, bytes]]
 
 _NO_ID = 0, 0
 _PLAIN = frozenset({int, str})  # cells of these types are equal only if their keys are
 _MOST_REMEMBERED = 2**16  # codes of one column
+
+
+class Staged:
+    """What the earlier rows of one call will have changed when a row's steps run."""
+
+    def __init__(self) -> None:
+        self.n_changes = 0
+        self.events: set[Any] = set()  # the ids of new ones, and the rows of held ones
+        self.new_keys: dict[int, dict[bytes, int]] = {}  # of each coded column, with their codes
+
+    def takes(self, event: Any) -> bool:
+        """Note that a row is about an event. Returns False if an earlier row was, too."""
+        n_before = len(self.events)
+        self.events.add(event)
+        return len(self.events) > n_before
 
 
 class OneEvent:
@@ -104,7 +118,7 @@ class OneEvent:
 
     # Recording. Each call gives the steps, or None if it leaves the row to the code for batches.
 
-    def stage_event(self, row: Row, y: Any) -> list[Step] | None:
+    def stage_event(self, row: Row, y: Any, staged: Staged | None = None) -> list[Step] | None:
         history, schema = self.history, self._schema
         if history.clock is None:
             return None
@@ -116,8 +130,10 @@ class OneEvent:
                 held = history.room.values[event].tolist()  # compared as text, in which NaN is NaN
                 is_same = self._is(event, time, self._codes(row, self._coded))
                 is_same &= str(values) == str(held)
-                return self._stage_label(event, row, y, is_event=True) if is_same else None
+                return self._stage_label(event, row, y, True, staged) if is_same else None
             if history.compacted.last is not None and time <= history.compacted.last:
+                return None
+            if staged and not staged.takes(pair):
                 return None
         label, known = np.nan, None
         if y is not None and not is_missing(y):
@@ -128,11 +144,17 @@ class OneEvent:
             for name in self._columns - history.numbers:
                 if not isinstance(cell := row.get(name), str | None) and _is_number(cell):
                     return None  # it is the first number in that column, which a batch notes
-        new_keys: _NewKeys = []
-        codes, add = self._codes(row, self._coded, new_keys), self._recorder.add
-        return [partial(add, history.version, pair, time, codes, new_keys, values, label, known)]
+        new_keys: list[tuple[int, bytes]] = []
+        codes, version = self._codes(row, self._coded, new_keys), history.version
+        if staged:
+            version += staged.n_changes
+            for position, key in new_keys:
+                new = staged.new_keys.setdefault(position, {})
+                codes[position] = new.setdefault(key, codes[position] + len(new))
+        add = self._recorder.add
+        return [partial(add, version, pair, time, codes, new_keys, values, label, known)]
 
-    def stage_label(self, row: Row, y: Any) -> list[Step] | None:
+    def stage_label(self, row: Row, y: Any, staged: Staged | None = None) -> list[Step] | None:
         history, schema = self.history, self._schema
         if history.clock is None or is_missing(y):
             return None
@@ -147,9 +169,11 @@ class OneEvent:
             codes = self._codes(row, self._key_sets) if all(named) else []
             if event < 0 or any(named) != all(named) or not self._is(event, time, codes):
                 return None
-        return self._stage_label(event, row, y, is_event=False) if event >= 0 else None
+        return self._stage_label(event, row, y, False, staged) if event >= 0 else None
 
-    def _stage_label(self, event: int, row: Row, y: Any, is_event: bool) -> list[Step] | None:
+    def _stage_label(
+        self, event: int, row: Row, y: Any, is_event: bool, staged: Staged | None
+    ) -> list[Step] | None:
         if is_missing(y):
             return []
         history = self.history
@@ -157,7 +181,10 @@ class OneEvent:
         old = history.labels_of(event, history.room)
         if label != label or (new := old.after(label, own, due, is_event)) is None:
             return None
-        return [partial(self._recorder.relabel, history.version, event, old, new)] * (new != old)
+        if staged and not staged.takes(event):
+            return None
+        version = history.version + (staged.n_changes if staged else 0)
+        return [partial(self._recorder.relabel, version, event, old, new)] * (new != old)
 
     def _is(self, event: int, time: Tick | None, codes: list[int]) -> bool:
         room = self.history.room
@@ -174,7 +201,9 @@ class OneEvent:
             self._last_time = _, tick = cell, tick_of(cell, name, self.history.clock)  # type: ignore[arg-type]
         return tick
 
-    def _codes(self, row: Row, wanted: _Wanted, new_keys: _NewKeys | None = None) -> list[int]:
+    def _codes(
+        self, row: Row, wanted: _Wanted, new_keys: list[tuple[int, bytes]] | None = None
+    ) -> list[int]:
         """The code of each key. If `new_keys` collects them, unseen ones get the next codes."""
         codes = []
         for position, columns, cells_of, known in wanted:
@@ -190,8 +219,28 @@ class OneEvent:
             codes.append(code)
         return codes
 
+    def codes_of_columns(self, columns: Mapping[str, list[Any]]) -> list[Any]:
+        """For each source, the code of each row. Unseen keys get codes that no other key has."""
+        found = []
+        for position, names, _, known in self._sources:
+            own = [columns[name] for name in names]
+            cells = own[0] if len(own) == 1 else list(zip(*own, strict=True))
+            is_plain = all(_PLAIN.issuperset(map(type, column)) for column in own)
+            codes: list[Any] = list(map(known.get, cells)) if is_plain else [None] * len(cells)
+            unseen: dict[bytes, int] = {}
+            for i in [i for i, code in enumerate(codes) if code is None] if None in codes else ():
+                new_keys: list[tuple[int, bytes]] = []
+                row = {name: columns[name][i] for name in names}
+                codes[i], is_as_given = self._look_up(row, position, names, new_keys)
+                if new_keys:
+                    codes[i] += unseen.setdefault(new_keys[0][1], len(unseen))
+                elif is_plain and is_as_given:
+                    _remember(known, cells[i], codes[i])
+            found.append(codes)
+        return found
+
     def _look_up(
-        self, row: Row, position: int, columns: KeySet, new_keys: _NewKeys | None
+        self, row: Row, position: int, columns: KeySet, new_keys: list[tuple[int, bytes]] | None
     ) -> tuple[int, bool]:
         """A key's code, and whether the history has the key just as the row spells it."""
         schema, table = self._schema, self.history.keys[position]
@@ -201,7 +250,7 @@ class OneEvent:
             return code, True
         counted = map(self.history.values.__getitem__, schema.coded[position])
         respelled = [c.key_for(row[n], k) for c, n, k in zip(counted, columns, keys, strict=True)]
-        if MISSING in respelled and not schema.missing_is_key:
+        if MISSING in respelled and not schema.counts_missing(schema.coded[position]):
             return MISSING_KEY, False
         if respelled != keys:  # a value had lost its spelling
             code = table.find_one(key := SEPARATOR.join(respelled))
@@ -210,14 +259,16 @@ class OneEvent:
             return len(table), False
         return UNSEEN_KEY if code == ABSENT else code, False
 
+    def label_of(self, y: Any) -> float:
+        """A label as `Events` holds it, or NaN if it is of no class or is no number."""
+        if self.history.classes is not None:
+            return self._slots.get(key_of(y), np.nan)
+        is_number = isinstance(y, int | float | np.number) and abs(float(y)) < LARGEST_TARGET
+        return float(y) if is_number else np.nan
+
     def _label(self, row: Row, y: Any, time: Tick) -> tuple[float, Tick | None, Tick | None]:
         """A label, its own time and the end of its delay. It is NaN if a batch must look at it."""
-        history, schema, own = self.history, self._schema, None
-        if history.classes is None:
-            is_number = isinstance(y, int | float | np.number) and abs(float(y)) < LARGEST_TARGET
-            label = float(y) if is_number else np.nan
-        else:
-            label = self._slots.get(key_of(y), np.nan)
+        history, schema, label, own = self.history, self._schema, self.label_of(y), None
         if (name := schema.label_time) is not None:
             if name not in row:
                 label = label if history.has_labels else np.nan
@@ -256,18 +307,6 @@ def require_row(row: Any) -> Row:
     if not hasattr(row, "keys"):
         raise TypeError(f"One row is a dict of column: value; got {row!r:.60}.")
     return row
-
-
-def only_row(X: Any, y: Any) -> tuple[Row | None, Any]:
-    """The row and label of a batch that is one row of plain Python, or else no row."""
-    if not (y is None or (type(y) is list and len(y) == 1 and not isinstance(y[0], list))):
-        return None, None
-    label = y and y[0]
-    if type(X) is list and len(X) == 1 and type(X[0]) is dict:
-        return X[0], label
-    if type(X) is dict and all(type(cells) is list and len(cells) == 1 for cells in X.values()):
-        return {name: cells[0] for name, cells in X.items()}, label
-    return None, None
 
 
 def as_frame(row: Row) -> Frame:

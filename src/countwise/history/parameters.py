@@ -103,7 +103,10 @@ def settings_of(params: HistoryParams, categories: Categories) -> tuple[Schema, 
     params.validate()
     schema = _schema_of(params)
     recipe = _recipe_of(params, schema, categories)
-    schema = schema._replace(key_sets=tuple(dict.fromkeys(schema.key_sets + categories.key_sets)))
+    schema = schema._replace(
+        key_sets=tuple(dict.fromkeys(schema.key_sets + categories.key_sets)),
+        categories=tuple(key_set for key_set in categories.key_sets if key_set not in schema.coded),
+    )
     features = schema.roles(recipe, are_events=True).keys() - {schema.time}
     if schema.label_time in features:
         raise ParameterError(

@@ -157,7 +157,7 @@ class Reader:
             codes, keys = rows[key_set]
             stays = np.zeros(keys.size, bool)
             stays[codes] = True  # a spelling that no row has must not count as seen
-            if not self.schema.missing_is_key:
+            if not self.schema.counts_missing(key_set if read_as is None else (read_as,)):
                 stays &= ~_have_a_missing_member(keys)
             if stays.all():
                 return Encoded(codes, keys)

@@ -33,6 +33,7 @@ class Schema(NamedTuple):
     keep: Length | None
     strip: Strip
     missing_is_key: bool = False  # as it was in 0.2.0
+    categories: tuple[KeySet, ...] = ()  # the key sets that are categories and nothing else
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -70,6 +71,10 @@ class Schema(NamedTuple):
     @property
     def key_schema(self) -> KeySchema:
         return self.key_schema_of(self.key_sets)
+
+    def counts_missing(self, key_set: KeySet) -> bool:
+        """Whether a key with a missing member is a key like any other."""
+        return self.missing_is_key or key_set in self.categories
 
     def key_schema_of(self, key_sets: Sequence[KeySet]) -> KeySchema:
         inputs = Inputs(tuple(columns_of(key_sets)), named=True)
@@ -110,6 +115,7 @@ class Schema(NamedTuple):
             state["keep"] and _decoded(state["keep"]),
             stored_strip(state["strip"]),
             bool(state["missing_is_key"]),
+            tuple(map(tuple, state.get("categories", ()))),
         )
         names = [schema.time, *schema.values, *columns_of(schema.coded)]
         names += [name for name in (schema.id, schema.label_time) if name is not None]

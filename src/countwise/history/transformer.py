@@ -55,10 +55,18 @@ class HistoryTransformer:
         return HistoryTransformer(self.history.conformed(clock, self.history.classes), self.recipe)
 
     def of_one(self, cells: list[Any]) -> Array:
-        """The features of one row, from its time, its code for each source and its own values."""
+        """The features of one row, from its time, its own values and its code for each source."""
         batch = self._small_batch(1)
         features = batch.of_one(cells)
         self._idle[1].append(batch)
+        return features
+
+    def of_few(self, queries: Queries) -> Array:
+        """The features of a few independent queries."""
+        size = 1 << (len(queries.times) - 1).bit_length()
+        batch = self._small_batch(size)
+        features = batch.of(queries)
+        self._idle[size].append(batch)
         return features
 
     def _small_batch(self, size: int) -> SmallBatch:
