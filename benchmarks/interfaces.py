@@ -30,7 +30,7 @@ from skrub import TableVectorizer
 import countwise
 import countwise.serving
 from benchmarks.harness import print_machine
-from benchmarks.jobs import seconds_of_process
+from benchmarks.jobs import run_process
 
 _FEW, _SINGLE_ROWS = 100, 2000
 _KEYS = ["carrier", "flight", "tailnum", "origin", "dest"]
@@ -122,8 +122,8 @@ def as_commands(case: Case, rows: pd.DataFrame, new: pd.DataFrame) -> tuple[Any,
         f"featurize rows.csv {case.flags} -o rows.parquet --save model.cw",
         "transform model.cw new.csv -o new.parquet",
     )
-    runs = (partial(seconds_of_process, ["-m", "countwise", *c.split()]) for c in commands)
-    return "the command", *map(seconds, runs)
+    runs = ([run_process(["-m", "countwise", *c.split()])[0] for _ in range(3)] for c in commands)
+    return "the command", *map(statistics.median, runs)
 
 
 def on_spark(spark: Any, case: Case, rows: pd.DataFrame, new: pd.DataFrame) -> tuple[Any, ...]:

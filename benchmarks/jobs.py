@@ -8,11 +8,9 @@ string columns, 1.3 million generated card payments in Parquet, and 34 MB of mov
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +29,13 @@ _COLUMNS = [f"c{i}" for i in range(len(_SIZES))]
 _CATEGORIES = " ".join(f"--categorical {name}" for name in _COLUMNS) + " --label y"
 _HISTORY = "--history card --history shop --time at --value amount --features total,mean"
 _SMALL_FIT = "from {} import TfidfVectorizer as T; T().fit([f'text no{{i}}' for i in range(50)])"
+# A child inherits its parent's peak of memory, so a small process stands between the two.
+_MEASURED = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def clicks(scale: float) -> pl.DataFrame:
@@ -123,20 +128,25 @@ _JOBS = {
 }
 
 
-def seconds_of_process(arguments: list[str]) -> float:
+def run_process(arguments: list[str]) -> tuple[float, float]:
+    """Its seconds, and the peak of its memory in MB."""
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
-    return time.perf_counter() - start
+    command = [sys.executable, "-c", _MEASURED, sys.executable, *arguments]
+    done = subprocess.run(command, check=True, capture_output=True, env=environment)
+    seconds, kilobytes = map(float, done.stdout.split()[-2:])
+    return seconds, kilobytes / 1000
 
 
 def compare(title: str, ours: list[str], theirs: list[str], runs: int) -> None:
     """The two take turns. The first turn compiles and fills the caches, and is left out."""
-    turns = [(seconds_of_process(ours), seconds_of_process(theirs)) for _ in range(runs + 1)][1:]
-    own, peer = map(statistics.median, zip(*turns, strict=True))
-    ratios = [b / a for a, b in turns]
-    spread = f"({min(ratios):.1f} to {max(ratios):.1f})"
-    print(f"{title:<16}{own:7.2f} s against {peer:6.2f} s: {peer / own:.1f}x {spread}", flush=True)
+    turns = np.array([(run_process(ours), run_process(theirs)) for _ in range(runs + 1)][1:])
+    (own, own_size), (peer, peer_size) = np.median(turns, axis=0)
+    ratios = turns[:, 1, 0] / turns[:, 0, 0]
+    print(
+        f"{title:<16}{own:7.2f} s against {peer:6.2f} s: {peer / own:.2f}x ({ratios.min():.2f} to "
+        f"{ratios.max():.2f}); {own_size:,.0f} MB against {peer_size:,.0f}",
+        flush=True,
+    )
 
 
 def run(name: str, job: Job, scale: float, runs: int) -> None:

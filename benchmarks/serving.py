@@ -12,6 +12,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -20,6 +22,7 @@ import pandas as pd
 from sklearn.preprocessing import TargetEncoder
 
 from benchmarks.harness import print_machine
+from benchmarks.tables import skewed_table
 from countwise import CountFeaturizer
 
 COLUMNS = list("abcdefgh")
@@ -106,11 +109,29 @@ def shared_megabytes():
     return total
 
 
+def beside_category_encoders():
+    """Each row comes once, from the same distribution as the counted ones."""
+    from category_encoders import CountTargetEncoder
+
+    X, y = skewed_table(102_000)
+    X, y, new = X[:100_000].astype(object), y[:100_000], X[100_000:].astype(object)
+    ours, theirs = CountFeaturizer().fit(X, y), CountTargetEncoder().fit(X, y)
+    dicts, frames = new.to_dict("records"), [new[i : i + 1] for i in range(200)]
+    slow, fast = median_seconds(theirs.transform, frames), median_seconds(ours.transform_one, dicts)
+    np.testing.assert_array_equal(list(map(ours.transform_one, dicts)), ours.transform(new))
+    print(f"\ntransform_one: {fast * 1e6:.1f} µs, {slow / fast:.0f}x category_encoders' one row")
+
+
+def median_seconds(function, rows):
+    return statistics.median(timeit.timeit(partial(function, row), number=1) for row in rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=10_000_000)
     n_keys = parser.parse_args().keys
-    print_machine(["countwise", "scikit-learn", "numpy"])
+    print_machine(["countwise", "scikit-learn", "numpy", "category_encoders"])
+    beside_category_encoders()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         write_models(n_keys)

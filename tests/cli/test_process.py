@@ -124,3 +124,11 @@ def test_a_terminal_gets_progress_beside_clean_data(start, run, model):
     os.close(screen)
     assert b"Writing" in shown and b"90 rows" in shown
     assert process.communicate()[0] == run("transform model.cw orders.csv --allow-counted").out
+
+
+def test_counting_categories_loads_no_library_that_it_does_not_need(start, orders):
+    prelude = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    process = start("featurize orders.csv --categorical shop --label fraud -o f.parquet", prelude)
+    modules = set(process.communicate()[0].split())
+    assert process.returncode == 0 and "numba" in modules
+    assert not {"sklearn", "pandas", "joblib", "scipy.sparse"} & modules
