@@ -110,7 +110,6 @@ def _history() -> None:
                 history.transform_one(event)
                 history.partial_fit_one(event)
                 history.add_label_one(event | {"known": event["known"] + 9}, 1)
-            history.as_of(X)
             pickle.loads(pickle.dumps(history)).partial_fit(
                 X | {"tx": X["tx"].astype(int) + 999, "at": X["at"] + 400}, batch_id=1
             )
