@@ -41,7 +41,10 @@ class Pieces:
         return sample_of(self.batches(input_schema), list(input_schema.columns), n, seed)
 
     def count(self, spec):
-        return passes.count(spec, self.batches(spec.input_schema))
+        table = spec.empty()
+        for batch in self.batches(spec.input_schema):
+            spec.addition(batch)(table)
+        return table
 
     def batches(self, input_schema):
         for rows in self.pieces:

@@ -1,10 +1,9 @@
 """Fitting on rows that are never all in one place. Files and Spark both come here."""
 
-from collections.abc import Iterable
 from typing import Protocol, TypeVar
 
 from countwise.model import AnyModel
-from countwise.protocol import Batch, DataSource, Spec, Table, Transformer
+from countwise.protocol import DataSource, Spec, Table, Transformer
 
 _Model = TypeVar("_Model", bound=AnyModel)
 
@@ -12,13 +11,6 @@ _Model = TypeVar("_Model", bound=AnyModel)
 class Driver(DataSource, Protocol):
     def count(self, spec: Spec) -> Table:
         """The table of all its rows."""
-
-
-def count(spec: Spec, batches: Iterable[Batch]) -> Table:
-    table = spec.empty()
-    for batch in batches:
-        spec.addition(batch)(table)
-    return table
 
 
 def fit(model: _Model, rows: Driver) -> _Model:

@@ -6,6 +6,9 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from filelock import FileLock
 
@@ -132,3 +135,25 @@ def test_counting_categories_loads_no_library_that_it_does_not_need(start, order
     modules = set(process.communicate()[0].split())
     assert process.returncode == 0 and "numba" in modules
     assert not {"sklearn", "pandas", "joblib", "scipy.sparse"} & modules
+
+
+def test_times_in_nanoseconds_tell_files_apart_and_are_keys(start):
+    rng = np.random.default_rng(0)
+    rows = {"shop": rng.integers(0, 50, 300), "y": rng.integers(0, 2, 300)}
+    for name, first in (("monday", 17 * 10**17 + 1), ("tuesday", 18 * 10**17 + 1)):
+        times = (first + np.arange(300) % 7 * 1001).astype("M8[ns]")
+        pq.write_table(pa.table(rows | {"at": times}), f"{name}.parquet")
+    command = "build monday.parquet tuesday.parquet --categorical shop --label y -o m.cw"
+    assert "differ in a column" in start(command).communicate()[1]
+    command = "build monday.parquet --categorical at --label y -o m.cw"
+    assert "at: 7 values" in start(command).communicate()[1]
+
+
+def test_times_may_become_finer_within_a_file(start, write):
+    times = [f"2024-01-01 00:00:{i:02}" for i in range(30)] + ["2024-01-01 00:01:00.000000001"]
+    write("rows.csv", {"shop": ["a"] * 31, "at": times, "y": [0, 1] * 15 + [0]})
+    prelude = "from countwise.io.read import lines, source\n"
+    prelude += "lines.BLOCK_BYTES, source.BATCH_ROWS = 99, 9"
+    command = "featurize rows.csv --categorical shop --time at --label y --features total -o -"
+    out, _ = start(command, prelude).communicate()
+    assert [line.split(",")[1] for line in out.split()[1:]] == list(map(str, range(31)))

@@ -4,7 +4,6 @@ Typer does the same, but it imports Pydantic, which adds a tenth of a second to 
 """
 
 import inspect
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, is_dataclass
@@ -15,6 +14,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import click
 
 from countwise.cli.console import Misuse, messages
+from countwise.io.optional_pandas import start_arrow_without_pandas
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Command(click.Command):
         for name, group in self._groups.items():
             values[name] = group(*(values.pop(item.name) for item in fields(group)))
         with messages():
-            _start_arrow_without_pandas()
+            start_arrow_without_pandas()
             ctx.invoke(self._function, **values)
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
@@ -122,30 +122,12 @@ def _type_of(kind: Any, lowest: Any = None, highest: Any = None) -> Any:
     if get_origin(kind) is tuple:
         return get_args(kind)
     if lowest is not None or highest is not None:
-        return (click.IntRange if kind is int else click.FloatRange)(lowest, highest)
+        limited = (click.IntRange if kind is int else click.FloatRange)(lowest, highest)
+        limited.name = "integer" if kind is int else "number"  # as errors call it
+        return limited
     return click.Path(readable=False, path_type=Path) if kind is Path else kind
 
 
 def _as_annotated(parameter: click.Parameter, value: Any) -> Any:
     """Click gives a tuple for a list, and an empty one if the flag was left out."""
     return list(value) or None if parameter.multiple or parameter.nargs == -1 else value
-
-
-class _NoPandas:
-    def find_spec(self, name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
-def _start_arrow_without_pandas() -> None:
-    """Before its first array, Arrow imports pandas if it can, which takes 0.15 s.
-
-    It tries just once by itself, and again only when it is asked for something of pandas.
-    """
-    import pyarrow as pa
-
-    sys.meta_path.insert(0, finder := _NoPandas())
-    try:
-        pa.array([])
-    finally:
-        sys.meta_path.remove(finder)

@@ -1,5 +1,6 @@
 """What the commands say. All but their results goes to standard error."""
 
+import atexit
 import functools
 import sys
 import warnings
@@ -91,6 +92,7 @@ def progress(activity: str, total: Callable[[], int | None]) -> Iterator[Callabl
     columns = "{task.description}", BarColumn(), "{task.completed:,} rows", TimeElapsedColumn()
     console = Console(stderr=True)
     with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        atexit.register(bar.stop)  # after an error, the rows may never be read to their end
         task = bar.add_task(activity, total=total())
         yield lambda rows: bar.advance(task, rows)
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
-from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from countwise.cli.console import progress, say
 from countwise.cli.flags import ReadFlags, given
@@ -20,7 +20,7 @@ from countwise.core.arrays import Array
 from countwise.core.messages import Message, message_of
 from countwise.io.options import REMEMBERED, ReadOptions
 from countwise.io.read.data_files import Column, DataFiles, FileBatch, Role
-from countwise.io.read.source import grouped
+from countwise.io.read.source import in_batches
 from countwise.io.repeats.deduplication import Deduplicator
 from countwise.io.repeats.filtering import ReadAgain
 from countwise.kernels.threads import read_ahead, thread_count
@@ -202,7 +202,8 @@ class FileRows:
         input_schema: InputSchema,
         extras: Sequence[Column],
     ) -> Chunk:
-        arrays = map(joined, zip(*(batch.columns for batch in batches), strict=True))
+        pieces = zip(*(batch.columns for batch in batches), strict=True)
+        arrays = map(_joined_column, pieces, (role for _, role in wanted))
         columns = dict(zip(wanted, arrays, strict=True))
         files = np.array([self.files.paths.index(batch.path) for batch in batches], np.int32)
         files = files.repeat([len(batch.rows) for batch in batches])
@@ -230,8 +231,19 @@ class FirstRows(FileRows):
 
 
 def _within_files(batches: Iterable[FileBatch]) -> Iterator[list[FileBatch]]:
-    for _, of_file in groupby(batches, attrgetter("path")):
-        yield from grouped(of_file)
+    """Pieces to be counted at once. They are of one file, and their columns of the same types."""
+    for _, alike in groupby(batches, lambda batch: (batch.path, [c.type for c in batch.columns])):
+        yield from in_batches(alike)
+
+
+def _joined_column(pieces: Sequence[pa.Array], role: Role) -> Any:
+    """Some pieces of a column of times may have needed a finer type than the others."""
+    if role.endswith("time") and len(kinds := {piece.type for piece in pieces}) > 1:
+        with suppress(pa.ArrowException):  # dates beside numbers, which counting will refuse
+            schemas = [pa.schema([("time", kind)]) for kind in kinds]
+            finest = pa.unify_schemas(schemas, promote_options="permissive")[0].type
+            pieces = [piece.cast(finest, safe=pa.types.is_temporal(finest)) for piece in pieces]
+    return joined(pieces)
 
 
 def _ticks(time: str, clock: Clock | None, batch: Batch) -> tuple[Array, Clock]:

@@ -23,6 +23,8 @@ _HOMES = {
     "load": "base",
 }
 
+__all__ = list(_HOMES)
+
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:

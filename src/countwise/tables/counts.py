@@ -106,11 +106,12 @@ class Counts:
             cells = self.index.start_with(keys)
             self.sums = addends.summed(cells, codes, self.shape)
             return
+        assert isinstance(self._sums, DenseSums) and not (self._sums.exact or addends.exact)
         cells = self.index.add(keys)
         self._sums.reserve(len(self.index))
         self._running = {}
         for folds in addends.folds:
-            count_rows(cells, codes, folds, addends.outcomes, self._sums.floats())
+            count_rows(cells, codes, folds, addends.outcomes, self._sums.values)
 
     def stage(self, other: "Counts", ours: Convert | None, theirs: Convert) -> list[Step]:
         """The steps to `ours(self) + theirs(other)`. Without `ours`, only their cells are read."""

@@ -390,28 +390,30 @@ def sum_of(addends: Iterable[Sums]) -> Sums:
 
 def _taken(values: Array, cells: Array) -> Array:
     """`values[cells]`"""
+    if not _is_worth_prefetching(values, cells):
+        return values.take(cells, axis=0)
     taken = np.empty((len(cells), *values.shape[1:]))
-    if not _copy_cells(values, cells, taken, False):
-        return values[cells]
+    _copy(values, np.array(cells, np.int64), taken, False)
     return taken
 
 
 def _put(values: Array, cells: Array, new: Array) -> None:
     """`values[cells] = new`"""
-    if not _copy_cells(values, cells, new, True):
+    if _is_worth_prefetching(values, cells) and new.flags.carray:
+        _copy(values, np.array(cells, np.int64), new, True)
+    else:
         values[cells] = new
 
 
-def _copy_cells(values: Array, cells: Array, run: Array, puts: bool) -> bool:
-    """Three times as fast as NumPy on a large table. Returns False for what NumPy is to do."""
-    if len(cells) < _WORTH_PREFETCHING or not (values.flags.carray and run.flags.carray):
-        return False
-    places = np.array(cells, np.int64)
-    return places.min() >= 0 and places.max() < len(values) and _copy(values, places, run, puts)
+def _is_worth_prefetching(values: Array, cells: Array) -> bool:
+    """That is three times as fast as NumPy on a large table, but checks no index."""
+    is_large = len(cells) >= _WORTH_PREFETCHING and values.flags.carray
+    return bool(is_large and cells.min() >= 0 and cells.max() < len(values))
 
 
 @kernel
-def _copy(values: Array, cells: Array, run: Array, puts: bool) -> bool:
+def _copy(values: Array, cells: Array, run: Array, puts: bool) -> None:
+    """Copy some cells into `run`, or if it `puts`, out of it."""
     _, n_folds, n_statistics = values.shape
     size = n_folds * n_statistics
     for i in range(len(cells)):
@@ -424,7 +426,6 @@ def _copy(values: Array, cells: Array, run: Array, puts: bool) -> bool:
         for fold in range(n_folds):
             for statistic in range(n_statistics):
                 target[fold, statistic] = source[fold, statistic]
-    return True
 
 
 @kernel

@@ -19,7 +19,7 @@ def rows_of(records, width, quoted_is_text=False):
     return [list(row) for row in zip(*(column.to_pylist() for column in columns), strict=True)]
 
 
-@pytest.mark.parametrize("quote", ["double", "none"])
+@pytest.mark.parametrize("quote", ["double", "backslash", "none"])
 @pytest.mark.parametrize("width", [1, 2, 3])
 def test_it_reads_the_start_of_any_text_as_the_oracle_does(quote, width):
     rng, dialect, n_rows = random.Random(width), Dialect(",", quote), 0

@@ -111,7 +111,7 @@ class Delimited(Source):
         if _blank(columns).any():
             if self._width == 1:
                 return None
-            keep = ~_blank(records.columns(range(self._width)))
+            keep = ~_blank(records.columns(range(self._width), self.verbatim))
             kept = [column.filter(keep) for column in columns]
             piece = Piece(kept, piece.rows[keep], piece.empty_rows + int((~keep).sum()))
         return piece, records.rest

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from countwise.io.optional_pandas import admit_pandas_for
 from countwise.io.options import ReadOptions
 from countwise.io.read.source import BATCH_BYTES, BATCH_ROWS, Piece, Source, value_at
 from countwise.io.read.stored_file import StoredFile
@@ -81,7 +82,8 @@ class Parquet(Source):
     def _column(self, batch: pa.RecordBatch, position: int) -> pa.Array:
         name = self.names[position]
         column = self._spellers[name](batch[name]) if name in self._spellers else batch[name]
-        return column.cast(self.type(position))
+        admit_pandas_for(column := column.cast(self.type(position)))
+        return column
 
     def _pandas_values(self, name: str, column: pa.Array) -> pa.Array:
         """Periods or intervals as pandas prints them, which makes them the keys of Python."""

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from countwise.io.optional_pandas import in_microseconds
 from countwise.io.options import ReadOptions
 from countwise.io.read.header import position, shortened
 from countwise.io.read.stored_file import StoredFile, unpacked
@@ -120,15 +121,16 @@ def piece_of(rows: Sequence[Sequence[str | None]], numbers: Sequence[int], width
 def value_at(column: pa.Array, index: int) -> object:
     """One cell as a Python value, or None if Python has none for it."""
     try:
-        return column[index].as_py()
+        return in_microseconds(column[index : index + 1])[0].as_py()
     except (ValueError, OverflowError):
         return None
 
 
-def grouped(pieces: Iterable[_Rows], for_batches: bool = True) -> Iterator[list[_Rows]]:
-    """Runs of pieces, each enough for a batch, or else for one piece of a handy size."""
-    enough_rows = BATCH_ROWS if for_batches else min(BATCH_ROWS, _PIECE_ROWS)
-    enough_bytes = BATCH_BYTES if for_batches else _PIECE_BYTES
+def in_batches(pieces: Iterable[_Rows]) -> Iterator[list[_Rows]]:
+    return _runs(pieces, BATCH_ROWS, BATCH_BYTES)
+
+
+def _runs(pieces: Iterable[_Rows], enough_rows: int, enough_bytes: int) -> Iterator[list[_Rows]]:
     held, rows, size = [], 0, 0
     for piece in pieces:
         held.append(piece)
@@ -145,6 +147,7 @@ class Reader:
 
     def __init__(self) -> None:
         self._kept: dict[StoredFile, _Kept] = {}
+        self._size = 0
 
     def pieces(self, source: Source, positions: Sequence[int]) -> Iterator[Piece]:
         kept = self._kept.get(source.file)
@@ -152,16 +155,19 @@ class Reader:
             places = list(map(kept.positions.index, positions))
             yield from (replace(p, columns=[p.columns[i] for i in places]) for p in kept.pieces)
             return
-        self._kept.pop(source.file, None)
-        room = KEPT_BYTES - sum(kept.size for kept in self._kept.values())
+        if kept := self._kept.pop(source.file, None):
+            self._size -= kept.size
+        room = KEPT_BYTES - self._size
+        runs = _runs(_sliced(source.pieces(positions)), min(_PIECE_ROWS, BATCH_ROWS), _PIECE_BYTES)
         pieces, size = [], 0
-        for piece in map(_joined, grouped(_split(source.pieces(positions)), for_batches=False)):
+        for piece in map(_joined, runs):
             pieces.append(piece)
             if (size := size + _size_of(piece)) > room:
                 pieces.clear()
             yield piece
         if size <= room:
             self._kept[source.file] = _Kept(source, positions, pieces, size)
+            self._size += size
 
 
 class _Kept(NamedTuple):
@@ -175,7 +181,7 @@ def _size_of(piece: HasRows) -> int:
     return piece.rows.nbytes + sum(column.nbytes for column in piece.columns)
 
 
-def _split(pieces: Iterable[Piece]) -> Iterator[Piece]:
+def _sliced(pieces: Iterable[Piece]) -> Iterator[Piece]:
     for piece in pieces:
         for start in range(0, max(len(piece.rows), 1), BATCH_ROWS):
             part = slice(start, start + BATCH_ROWS)

@@ -26,6 +26,7 @@ _RUN = 256  # records that stay in the cache while each of their columns is copi
 class _Marks(NamedTuple):
     delimiter: int
     quote: int  # or the delimiter again, if quotes are plain characters
+    doubles_quotes: bool
 
 
 class Records:
@@ -48,7 +49,8 @@ class Records:
             size = 0
         self._data = np.frombuffer(data + bytes(PADDING), np.uint8)
         delimiter = ord(dialect.delimiter)
-        self._marks = _Marks(delimiter, delimiter if dialect.quote == "none" else _QUOTE)
+        quote = delimiter if dialect.quote == "none" else _QUOTE
+        self._marks = _Marks(delimiter, quote, dialect.quote == "double")
         most = min(size // width + 1, _MOST_RECORDS)
         scratch = scratch or Scratch()
         bounds = scratch("bounds", most * (width + 1), np.int32).reshape(most, -1)
@@ -100,14 +102,14 @@ def _next_quote(data: Array, start: int, size: int) -> int:
 
 
 @step
-def _quoted_end(data: Array, start: int, size: int, delimiter: int) -> int:
-    """The place of the delimiter or line end after the cell that a quote opens at `start`."""
-    while start < size and data[at(start)] == _QUOTE:  # a doubled quote closes and opens again
-        start = _next_quote(data, start + 1, size) + 1
-    if start >= size:
+def _quoted_end(data: Array, start: int, quote: int, size: int, marks: _Marks) -> int:
+    """Where the cell ends that a quote opens, if the quote is at its `start` and it is regular."""
+    end = _next_quote(data, quote + 1, size) + 1
+    while marks.doubles_quotes and end < size and data[at(end)] == _QUOTE:
+        end = _next_quote(data, end + 1, size) + 1
+    if quote > start or end >= size:
         return _IRREGULAR
-    byte = data[at(start)]
-    return start if byte in (delimiter, _NEWLINE, _RETURN) else _IRREGULAR
+    return end if data[at(end)] in (marks.delimiter, _NEWLINE, _RETURN) else _IRREGULAR
 
 
 @step
@@ -133,7 +135,9 @@ def _split(
     Returns how many records there are, how many with the empty lines, and where they end.
     """
     width = bounds.shape[1] - 1
-    record = line = done = column = start = window = 0  # `start` is that of the current cell
+    record = line = done = 0  # the results so far
+    column = start = 0  # of the current cell
+    window = 0  # the next 64 bytes to search
     while window < size:
         special, base = _special_places(data, window, size, marks), window
         window += 64
@@ -160,9 +164,10 @@ def _split(
                 if is_pair:
                     special, window = 0, done
             elif _are_spaces(data, start, place):  # any other quote is a plain character
-                special, window = 0, _quoted_end(data, place, size, marks.delimiter)
-                if place > start or window == _IRREGULAR:
+                end = _quoted_end(data, start, place, size, marks)
+                if end == _IRREGULAR:
                     return record, line, done
+                special, window = 0, end
     return record, line, done
 
 

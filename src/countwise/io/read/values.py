@@ -265,15 +265,13 @@ def _with_points(cells: Cells, strings: pa.Array) -> pa.Array:
     """Numbers as programs write them: with a decimal point, and no currency or grouping."""
     strings = pc.replace_substring(pc.utf8_normalize(strings, "NFKC"), "\N{MINUS SIGN}", "-")
     strings = _without_currency(cells, strings)
-    if (
-        cells.source.options.decimal_mark == ","
-    ):  # swap the marks, so that the rest is written for a decimal point
+    if cells.source.options.decimal_mark == ",":
+        # swap the marks, so that the rest is written for a decimal point
         for old, new in ((".", "\n"), (",", "."), ("\n", ",")):
             strings = pc.replace_substring(strings, old, new)
     grouped = pc.match_substring_regex(strings, _GROUPED_DIGITS)
-    if (
-        cells.source.options.decimal is None
-    ):  # the default says nothing about the file, so 1,234 may be 1.234
+    if cells.source.options.decimal is None:
+        # the default says nothing about the file, so 1,234 may be 1.234
         grouped = pc.and_not(grouped, pc.match_substring_regex(strings, _DECIMAL_COMMA))
     return pc.if_else(grouped, pc.replace_substring_regex(strings, "[, '’]", ""), strings)
 
