@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.raw_tables import HELD_OUT, RAW, names
@@ -91,6 +91,21 @@ def by_catboost(raw, X, y, X_test, y_test):
     return {"fit": time.process_time() - start, "loss": loss(model, rows[len(y) :], y_test)}
 
 
+def auc_of_random_labels(X):
+    """Trees learn from half of the training features, and are tried on the other half."""
+    import lightgbm
+
+    from countwise import TableFeaturizer
+
+    found = []
+    for seed in range(4):
+        y = np.random.default_rng(seed).integers(0, 2, len(X))
+        features = TableFeaturizer().fit_transform(X, y)
+        model = lightgbm.LGBMClassifier(n_jobs=1, verbose=-1).fit(features[::2], y[::2])
+        found.append(roc_auc_score(y[1::2], model.predict_proba(features[1::2])[:, 1]))
+    return np.mean(found)
+
+
 def cached(folder, name, run, *data):
     path = folder and Path(folder, f"{name}-{run.__name__}.json")
     if path and path.exists():
@@ -109,8 +124,8 @@ def main():
     parser.add_argument("--cache", help="a folder for the results of CatBoost")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| Table | Loss | skrub | Against it | CatBoost | Against it | Fit | Transform |")
-    print("|---" * 8 + "|")
+    print("| Table | Loss | skrub | Against it | CatBoost | Against it | Fit | Transform | AUC |")
+    print("|---" * 9 + "|")
     for name in arguments.tables or RAW:
         if (data := RAW[name].read(arguments.data)) is None:
             continue
@@ -121,6 +136,7 @@ def main():
         for peer in (skrub, catboost):
             cells += [f"{peer['loss']:.4f}", f"{ours['loss'] / peer['loss'] - 1:+.1%}"]
         cells += [f"{skrub[step] / ours[step]:.1f}x" for step in ("fit", "transform")]
+        cells += [f"{auc_of_random_labels(data[0]):.3f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

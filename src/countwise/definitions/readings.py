@@ -172,7 +172,9 @@ class Readings(dict[str, Reading]):
 
 
 def is_number(value: Any) -> bool:
-    return type(value) in (int, float) or isinstance(value, np.floating)
+    return isinstance(value, float | np.floating) or (
+        type(value) is int and value.bit_length() < 1000
+    )
 
 
 def has_digit(text: str) -> bool:

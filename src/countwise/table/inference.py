@@ -372,7 +372,7 @@ def _kind_of_label(label: Profile, target_type: str) -> tuple[str, str]:
     if parsed is None:
         return "classes", f"{n_values:,} different labels"
     _, numbers, sizes = label.ranked(parsed)
-    if (numbers % 1).any():
+    if (np.rint(numbers) != numbers).any():
         return "numeric", "numbers with fractions"
     # Amounts that are nearly always 0 have few values too, but large ones that do not repeat.
     are_codes = np.abs(numbers).max() <= _MOST_CLASS_CODES or sizes.min() >= 5

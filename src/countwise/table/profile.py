@@ -27,6 +27,7 @@ from countwise.term_scores.documents import trimmed_texts
 
 _EXAMPLES, _PROBE = 200, 16  # distinct values: to judge their shape, and to try a reading on
 _PLAIN_OR_WORD = rf"{PLAIN_NUMBER}|^\D*$"
+_LONG = 2**53
 _PADDED_OR_LONG = r"^\+?(0\d+|\d{16,})$"
 
 
@@ -196,7 +197,12 @@ class Profile:
 
     @cached_property
     def _numbers(self) -> Array | None:
-        return typed_numbers(self.values)
+        """None also for long integers that repeat: those are ids, and floats would merge them."""
+        numbers = typed_numbers(self.values)
+        if numbers is not None and np.abs(numbers[np.isfinite(numbers)]).max(initial=0) >= _LONG:
+            with suppress(ValueError):  # they are floats already
+                return None if self.texts.unseen <= 0.5 else numbers
+        return numbers
 
     @cached_property
     def _seconds(self) -> Array | None:
