@@ -204,7 +204,9 @@ def test_whole_numbers_are_crossed_but_not_for_what_numbers_tell_already():
     rows = {"shop": [f"s{value}" for value in shop], "month": month, "day": day, "level": of_shop}
     table = cw.TableFeaturizer().fit(rows, of_day + of_shop + rng.normal(size=6000))
     assert table.counter_.crosses_ == [("month", "day")]
-    assert table.roles_["level"] == "number"
+    row = {"shop": "s1", "month": 3, "level": 0}
+    strays = [table.transform_one(row | {"day": day}) for day in (None, "unknown", np.inf)]
+    assert_array_equal(strays[1:], [strays[0]] * 2)
     assert table.refresh().counter_.crosses_ == [("month", "day")]
 
 

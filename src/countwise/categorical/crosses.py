@@ -32,9 +32,7 @@ class Budget(NamedTuple):
     least_gain: float
     gain_of_small: float
     smoothings: tuple[float, ...]  # for single columns, so that no cross makes up for a poor one
-    growth: (
-        float  # a cross must split what is counted already into more than so many times the values
-    )
+    growth: float  # a cross must have over so many times the values of what is counted already
     # If it is given, a quick test picks so many pairs, and a quarter as many of each extension.
     shortlist: int | None = None
 

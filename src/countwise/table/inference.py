@@ -58,6 +58,10 @@ class _Choice(NamedTuple):
     bins: tuple[Codes, ...] = ()  # of its numbers or the parts of its dates, where they tell
     missing: float | None = None
 
+    def as_column(self, name: str) -> Column:
+        gain = np.nan if self.gain is None else round(min(self.gain.share, 1), 4)
+        return Column(name, self.roles, self.reason, gain, self.missing)
+
 
 def infer_roles(data: DataSource, params: TableParams, label_name: Any = None) -> Roles:
     """`label_name` is the name that a column of labels carries, as a Series does."""
@@ -79,12 +83,7 @@ def infer_roles(data: DataSource, params: TableParams, label_name: Any = None) -
     choices = {n: rules.as_told(n, given[n]) if n in given else choose(n) for n in names}
     if not history:
         _require_some(choices)
-    columns = [
-        Column(
-            name, roles, reason, np.nan if gain is None else round(min(gain.share, 1), 4), missing
-        )
-        for name, (roles, reason, gain, *_, missing) in choices.items()
-    ]
+    columns = [choice.as_column(name) for name, choice in choices.items()]
     readings = Readings({name: c.reading for name, c in choices.items() if c.reading})
     sample = _for_scaling(batch) if params.learner == "linear" else None
     return Roles(columns, *rules.kind_of_label, readings, rules.crosses(choices), sample=sample)
@@ -256,12 +255,8 @@ class _Rules:
         return choice._replace(reason=choice.reason + parsed.note)
 
     def _amount(self, numbers: Distinct, parsed: Parsed) -> _Choice:
-        n_values, reading, is_whole = (
-            len(numbers.sizes),
-            parsed.reading,
-            _are_whole(numbers, parsed),
-        )
-        is_timed = reading.kind == "duration"
+        n_values, reading = len(numbers.sizes), parsed.reading
+        is_whole, is_timed = _are_whole(numbers, parsed), reading.kind == "duration"
         noun = "times, in hours" if is_timed else "whole numbers" if is_whole else "numbers"
         if self._params.learner == "linear" and n_values > 2:
             reading = reading._replace(knots=_knots(numbers))

@@ -171,7 +171,7 @@ def automatic_parts(params: TableParams, roles: Roles) -> Parts:
     categories = roles.named("category", "list")
     if isinstance(counter.params.crosses, str):
         counter = counter.with_params(crosses=roles.crosses or None)
-    if categories or isinstance(counter.params.crosses, Collection):
+    if categories or (counter.params.crosses and isinstance(counter.params.crosses, Collection)):
         parts[COUNTER] = counter.with_params(columns=categories)
     if (history := params.history) is not None:
         if history.params.classes is None:
