@@ -7,8 +7,8 @@ the rows are generated. `--expected` checks our numbers against the handbook's o
 """
 
 import argparse
-import time
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -30,8 +30,8 @@ def featurizer(**params):
     )
 
 
-def ours():
-    return lambda rows: featurizer(features=WINDOWED).fit_transform(rows, rows[LABEL])
+def ours(**params):
+    return lambda rows: featurizer(features=WINDOWED, **params).fit_transform(rows, rows[LABEL])
 
 
 def polars_windows():
@@ -161,22 +161,6 @@ def check_handbook(rows, path):
     print(f"{agrees.sum():,} of the handbook's {len(agrees):,} rows agree in all 12 columns.")
 
 
-def print_live(rows, n_events=20_000):
-    print(f"\nDescribe and record one event, with the default features (mean of {n_events:,})")
-    hot = rows.set_column(rows.column_names.index(KEYS[0]), KEYS[0], pa.repeat(0, len(rows)))
-    for name, table in [("", rows[: 2 * n_events]), ("", rows), (", all of one card", hot)]:
-        past, events = table[:-n_events], table[-n_events:].to_pylist()
-        history = featurizer(classes=[0, 1]).fit(past, past[LABEL])
-        for event in past[-2000:].to_pylist():  # compile
-            history.partial_fit_one(event, 0).transform_one(event)
-        start = time.perf_counter()
-        for event in events:
-            history.transform_one(event)
-            history.partial_fit_one(event, event[LABEL])
-        each = (time.perf_counter() - start) / n_events
-        print(f"  {each * 1e6:5.0f} µs after {len(past):,} events{name}")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("file", nargs="?")
@@ -190,15 +174,15 @@ def main():
     if args.expected:
         check_handbook(rows, args.expected)
     check_agreement(rows.filter(rows[KEYS[0]].to_numpy() % 20 == 0))
-    sample, rows = rows.take(np.arange(60_000)), multiplied(rows, args.times)
+    sample, rows = rows.take(np.arange(200_000)), multiplied(rows, args.times)
     contenders = [
         Contender("Polars rolling_sum_by", polars_windows),
-        Contender("DuckDB window SQL", duckdb_windows),
         Contender("HistoryFeaturizer", ours),
+        Contender("HistoryFeaturizer, float32", partial(ours, dtype=np.float32)),
+        Contender("DuckDB window SQL", duckdb_windows),
     ]
-    results = measure(contenders[:: 2 if args.no_duckdb else 1], rows, sample, args.runs)
+    results = measure(contenders[: -1 if args.no_duckdb else None], rows, sample, args.runs)
     print_table(f"fit_transform: {len(rows):,} rows, 36 columns", results)
-    print_live(rows)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,9 @@
     python examples/service.py examples/transactions.csv       # train, and seed the store
     uvicorn service:app --app-dir examples --workers 4
 
+The file is CSV or Parquet, with the columns card, terminal, amount, paid_at and fraud, and perhaps
+tx and reported_at.
+
 STORE is an SQLite file or a redis:// URL, and MODELS the folder of the trained files. The service
 has no authentication: run it behind whatever gives your other internal services theirs.
 """
@@ -15,6 +18,7 @@ from pathlib import Path
 
 import joblib
 import pyarrow.csv
+import pyarrow.parquet
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, NaiveDatetime
@@ -32,7 +36,8 @@ MODEL_FILE = Path(os.environ.get("MODELS", "."), "scorer.joblib")
 
 def train(transactions: str) -> None:
     """Fit on a file of payments. The first run seeds the store; later ones leave its events be."""
-    payments = pyarrow.csv.read_csv(transactions)
+    is_parquet = transactions.endswith(".parquet")
+    payments = (pyarrow.parquet.read_table if is_parquet else pyarrow.csv.read_csv)(transactions)
     if "tx" not in payments.column_names:
         payments = payments.append_column("tx", [[f"row-{n}" for n in range(len(payments))]])
     if "reported_at" not in payments.column_names:  # its frauds then count after the delay
@@ -49,6 +54,7 @@ def train(transactions: str) -> None:
         default_label=0,  # and a payment without one counts as good after the delay
         classes=[0, 1],
         fill_value=0,
+        strip=True,  # an empty text is a guest too, and not one card that all guests share
         keep="120d",  # as late as a chargeback can come
     )
     classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
@@ -69,15 +75,15 @@ app = FastAPI(title="Fraud scoring", lifespan=lifespan)
 
 
 class Payment(BaseModel):
-    tx: str
-    card: str | None  # None for a guest
-    terminal: str
+    tx: str | int  # 7 and "7" are the same id, and the same key
+    card: str | int | None  # None for a guest
+    terminal: str | int
     amount: float
     paid_at: NaiveDatetime  # like those of the training file, without a zone
 
 
 class Chargeback(BaseModel):
-    tx: str
+    tx: str | int
     reported_at: NaiveDatetime
     fraud: bool = True  # False withdraws an earlier one
 
@@ -100,7 +106,7 @@ def chargeback(report: Chargeback) -> None:
 
 
 @app.post("/erasures", status_code=204)
-def erase(cards: list[str]) -> None:
+def erase(cards: list[str | int]) -> None:
     """The cards are in the body, since a path would put them in the access log."""
     app.state.live.forget_keys("card", cards)
 
@@ -122,4 +128,6 @@ def store_failed(_: Request, error: countwise.live.StoreError) -> JSONResponse:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
     train(sys.argv[1])

@@ -71,6 +71,7 @@ class OneEvent:
             columns_of(schema.key_sets),
         )
         self._columns = frozenset(columns_of(schema.coded))
+        self.is_prepared = False
         self._last_time: tuple[Any, Tick] = object(), 0  # a cell often comes twice
 
     @cached_property
@@ -89,8 +90,14 @@ class OneEvent:
     def _wanted(self, columns: Iterable[tuple[int, KeySet]]) -> _Wanted:
         return [(i, names, itemgetter(*names), self._known_keys[i]) for i, names in columns]
 
-    def remember_keys(self) -> None:
-        """Spare the first event of each key the slow look-up, as far as there is room."""
+    def prepare(self) -> None:
+        """Do now what would slow the first events: build indexes, load kernels, remember keys."""
+        self.is_prepared = True
+        self._recorder.prepare(self.history.indexes(self.recipe))
+        n_own = self.transformer.layout.first_prior
+        self.transformer.of_one([0] * (1 + n_own) + [MISSING_KEY] * len(self._sources))
+        if self.history.ids is not None:
+            self.history.ids.find_one(*cast(Any, id_of("any text", False)))
         for (_, columns, _, known), table in zip(self._coded, self.history.keys, strict=True):
             if len(columns) == 1:
                 are_numbers = columns[0] in self.history.numbers

@@ -55,6 +55,10 @@ class Recorder:
         self._ids: object = None
         self._indexes: Indexes = {}
 
+    def prepare(self, indexes: Indexes) -> None:
+        self._bind_store(_NO_IDS if self._history.ids is None else self._history.ids)
+        self._bind_edits(indexes)
+
     def add(
         self,
         version: int,

@@ -61,12 +61,10 @@ class Replica:
         self._has_erased = bool((self._table.history.events.codes == UNKNOWN_KEY).any())
 
     def prepare(self) -> None:
-        """Build the indexes, if loading or compaction has dropped them, before a request must."""
-        history = self._table.history
-        if history.indexed is None and history.clock is not None:
-            history.make_room()
-            history.indexes(self.history.recipe)
-            self.history.one_event().remember_keys()
+        """Do what the next request would have to after loading, a compaction or an erasure."""
+        one = self.history.one_event()
+        if one.history.clock is not None and not one.is_prepared:
+            one.prepare()
 
     def transform_one(self, row: Mapping[str, Any]) -> Any:
         if self.model is self.history:
