@@ -225,6 +225,21 @@ def test_an_erased_key_stays_erased_until_a_new_event(id, tmp_path):
     assert history.partial_fit_one(secret | {"tx": 9}).transform_one(secret | {"at": 14})[0] == 1
 
 
+def test_erasures_before_and_after_a_merge_leave_the_other_keys_alone():
+    params = {"keep": 20, "crosses": 2, "windows": ["all"], "features": ["total"]}
+    early, late = steady(1000), steady(1000, 1000).assign(card=lambda X: (X.card + 3) % 9)
+    other = featurizer(**params).fit(late)
+    merged = featurizer(**params).fit(early).merge(other.forget_keys("card", [3, 4, 5]))
+    queries = late[-9:].assign(card=range(9), at=999)
+    expected = merged.as_of(queries)[:, 0]
+    for card in range(9):
+        if expected[card]:
+            merged.forget_keys("card", card)
+        expected[card] = 0
+        assert_array_equal(merged.as_of(queries)[:, 0], expected)
+        assert len(merged.check(late.assign(card="x"))) > 0
+
+
 def test_keep_bounds_the_state_by_what_the_features_need(tmp_path):
     X = steady(20_000).assign(card=lambda X: X.tx)
 

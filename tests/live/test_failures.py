@@ -146,6 +146,15 @@ def test_a_deleted_or_replaced_file_is_noticed(path, connect):
     assert_every_call_fails(live, "holds another history")
 
 
+def test_workers_notice_a_new_lock_file(path, connect):
+    old = connect(path, fitted(), durable=False).partial_fit_one(payment(10))
+    Path(f"{path}-lock").unlink()
+    new = connect(path, durable=False)
+    for number, (writer, reader) in enumerate([(new, old), (old, new)] * 2, 11):
+        writer.partial_fit_one(payment(number))
+        assert_same(reader, fitted(payments(number + 1)), number + 1)
+
+
 def test_other_files_are_left_alone(path, connect):
     execute(path, "CREATE TABLE customers (name)")
     (text := path.with_name("events.csv")).write_text("tx,card\n" * 100)

@@ -6,7 +6,7 @@
 Only what some feature needs is kept, so a key leaves no trace if all features have finite windows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,6 @@ from numpy.typing import DTypeLike
 from countwise.core.arrays import Array
 from countwise.history.aggregates.base import Aggregate, Totals, group_sizes
 from countwise.history.series import Entries
-
-_PIECE = 2**16
 
 
 class Archive(NamedTuple):
@@ -39,24 +37,21 @@ class Archive(NamedTuple):
         return self.kept is not None and not self.kept >= needs_of(aggregates)
 
     def with_entries(
-        self, entries: Entries, until: float, aggregates: Sequence[Aggregate]
+        self, pieces: Iterable[Entries], until: float, aggregates: Sequence[Aggregate]
     ) -> "Archive":
         """The archive with these entries too, and with all up to a time compacted.
 
-        The entries of a series lie together.
+        In each piece, the entries of a series lie together.
         """
         is_old, lasting = self.entries.times <= until, [a for a in aggregates if a.looks_back]
-        if not entries.size and not is_old.any():
+        new = [_compacted(piece, lasting) for piece in pieces if piece.size]
+        if not new and not is_old.any():
             return self
         if not lasting:
             return Archive(self.entries.take(~is_old), {}, frozenset())
-        pieces = [  # a piece at a time, which stays in the cache
-            _compacted(Entries(*(column[start : start + _PIECE] for column in entries)), lasting)
-            for start in range(0, entries.size, _PIECE)
-        ]
-        old = Entries.joined([self.entries.take(is_old), *(witnesses for witnesses, _ in pieces)])
+        old = Entries.joined([self.entries.take(is_old), *(witnesses for witnesses, _ in new)])
         witnesses, totals = _compacted(old.take(np.lexsort([old.times, old.series])), lasting)
-        totals = _summed([self.totals, *(own for _, own in pieces), totals], lasting)
+        totals = _summed([self.totals, *(own for _, own in new), totals], lasting)
         kept = needs_of(lasting) if self.kept is None else needs_of(lasting) & self.kept
         return Archive(Entries.joined([witnesses, self.entries.take(~is_old)]), totals, kept)
 

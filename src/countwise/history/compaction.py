@@ -19,6 +19,7 @@ from countwise.history.events import UNKNOWN_KEY, timelines
 from countwise.history.history import Compacted, History, View
 from countwise.history.index import ARCHIVED, Stream, aggregates_of
 from countwise.history.schema import Recipe, Schema, requests_of
+from countwise.history.series import Entries
 from countwise.history.updates import update_of
 from countwise.kernels.hashing import hashes_of, mixed
 from countwise.kernels.jit import kernel
@@ -96,14 +97,14 @@ def _with_archived(history: History, recipe: Recipe, is_old: Array, until: Tick)
     lines = timelines(events, {}, history.schema, history.classes, aggregates)
     latest = [events.times, events.label_times]
     for stream, archive in history.archives.items():
-        entries, own = archive.entries.take(np.empty(0, np.intp)), aggregates.get(stream, [])
+        pieces, own = iter(list[Entries]()), aggregates.get(stream, [])
         if (line := lines.get(stream)) is not None and len(line.order):
             latest.append(line.times[line.order[-1:]] + line.delay)
             if any(aggregate.looks_back for aggregate in own):
-                entries = line.all_entries(stream, len(history.schema.key_sets), grouped=True)
+                pieces = line.pieces(stream, len(history.schema.key_sets))
             else:
                 archive = archive._replace(totals={}, kept=frozenset())
-        rest.archives[stream] = archive.with_entries(entries, until, own)
+        rest.archives[stream] = archive.with_entries(pieces, until, own)
         latest.append(archive.entries.times[archive.entries.times <= until])
     if Stream.LABELS not in aggregates and Stream.PRIOR in aggregates:
         rest.archives[Stream.LABELS] = rest.archives[Stream.LABELS]._replace(kept=frozenset())

@@ -1,6 +1,6 @@
 """Events as columns, and the entries that they put into each index."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,16 +13,17 @@ from countwise.definitions.classes import positions
 from countwise.history.aggregates.superseded import LABEL, OTHER_TIME
 from countwise.history.group_index import Gatherer, GroupIndex
 from countwise.history.growth import resized
-from countwise.history.index import FEW, KEYED, SUPERSEDED_OF, Stream
+from countwise.history.index import KEYED, SUPERSEDED_OF, Stream
 from countwise.history.labels import Classes, Labels
 from countwise.history.schema import Schema
-from countwise.history.series import Entries, compiled_series_of, series_of
+from countwise.history.series import Entries, series_of
 from countwise.kernels.jit import kernel
 
 # Codes that are no key's. Unlike a missing key, an unknown one may be any key: it was erased, or
 # was not read.
 MISSING_KEY, UNKNOWN_KEY = -1, -2
 
+_PIECE = 2**16
 CHANGEABLE = "codes", "labels", "label_times"  # the columns in which an event can change
 Corrections = Mapping[int, Labels]  # by row, for the few events whose labels are not plain
 
@@ -108,32 +109,25 @@ class Timeline(NamedTuple):
         times = gathered(self.times) + self.delay if self.delay else gathered(self.times)
         return Entries(series, times, gathered(self.values))
 
-    def all_entries(self, stream: Stream, n_key_sets: int, grouped: bool = False) -> Entries:
-        """An entry for each row and key. If `grouped` or many, they are in the order of series."""
-        order, n_key_sets = self.order, n_key_sets if stream in KEYED else 0
-        if len(order) <= FEW and not grouped:
-            series = np.zeros(len(order), np.int64)
-            if n_key_sets:
-                codes = self.codes[order, :n_key_sets].astype(np.int64)
-                order, series = order.repeat(n_key_sets), series_of(np.arange(n_key_sets), codes)
-            return self.entries(Gatherer(order), series.ravel())
+    def pieces(self, stream: Stream, n_key_sets: int) -> Iterator[Entries]:
+        """An entry for each row and key, by series, in pieces of whole keys that suit the cache."""
+        order = self.order
         if self.slots is not None:
             order = GroupIndex.of(order, self.slots.astype(np.int32)).rows
-        if not n_key_sets:
-            return self.entries(Gatherer(order), np.zeros(len(order), np.int64))
-        groups = [GroupIndex.of(order, self.codes[:, i]) for i in range(n_key_sets)]
-        series = np.concatenate([codes for _, codes in groups], dtype=np.int64)
-        for i, own in enumerate(
-            np.split(series, np.cumsum([len(g.rows) for g in groups[:-1]], dtype=int))
-        ):
-            _to_series(i, own)
-        return self.entries(Gatherer(np.concatenate([g.rows for g in groups])), series)
+        if stream not in KEYED:
+            yield self.entries(Gatherer(order), np.zeros(len(order), np.int64))
+        for i in range(n_key_sets if stream in KEYED else 0):
+            for rows, codes in GroupIndex.of(order, self.codes[:, i]).parts(_PIECE):
+                yield self.entries(Gatherer(rows), series_of(i, codes.astype(np.int64)))
 
-
-@kernel
-def _to_series(key_set: int, codes: Array) -> None:
-    for i in range(len(codes)):
-        codes[i] = compiled_series_of(key_set, codes[i])
+    def all_entries(self, stream: Stream, n_key_sets: int) -> Entries:
+        """An entry for each row and key, in time order. That of a missing key has no series."""
+        if stream not in KEYED:
+            return self.entries(Gatherer(self.order), np.zeros(len(self.order), np.int64))
+        series = series_of(
+            np.arange(n_key_sets), self.codes[self.order, :n_key_sets].astype(np.int64)
+        )
+        return self.entries(Gatherer(self.order.repeat(n_key_sets)), series.ravel())
 
 
 @kernel

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from secrets import token_hex
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -26,7 +27,7 @@ from countwise.history.events import (
     timelines,
 )
 from countwise.history.hash_index import HashIndex
-from countwise.history.index import ARCHIVED, KEYED, Index, Indexes, Stream
+from countwise.history.index import ARCHIVED, FEW, KEYED, Index, Indexes, Stream
 from countwise.history.labels import Classes, Labels
 from countwise.history.rows import Rows, taken
 from countwise.history.schema import Recipe, Schema, requests_of
@@ -213,10 +214,14 @@ class History:
                 s: Index(s, wanted, self.archives.get(s), shared) for s, wanted in requests.items()
             }
             lines, n_key_sets = self.timelines(requests), len(self.schema.key_sets)
-            n_threads = thread_count(recipe.n_jobs) if self.size > _EVENTS_WORTH_THREADS else 1
-            map_threads(
-                lambda s: indexes[s].add(lines[s].all_entries(s, n_key_sets)), lines, n_threads
-            )
+
+            def fill(stream: Stream) -> None:
+                indexes[stream].expect(len(lines[stream].order) * n_key_sets * (stream in KEYED))
+                for piece in lines[stream].pieces(stream, n_key_sets):
+                    indexes[stream].add(piece)
+
+            is_large = self.size > _EVENTS_WORTH_THREADS
+            map_threads(fill, lines, thread_count(recipe.n_jobs) if is_large else 1)
             self.indexed = indexed = recipe, indexes
         return indexed[1]
 
@@ -273,10 +278,11 @@ class History:
         self.keys = [table or new or table for table, new in pairs]
 
     def _edit(self, indexes: Indexes, rows: Array, edit: Callable[[Index, Entries], None]) -> None:
-        for stream, timeline in (
-            self.timelines(indexes, rows).items() if indexes and len(rows) else ()
-        ):
-            edit(indexes[stream], timeline.all_entries(stream, len(self.schema.key_sets)))
+        lines = self.timelines(indexes, rows) if indexes and len(rows) else {}
+        for stream, line in lines.items():
+            shape = stream, len(self.schema.key_sets)
+            for entries in line.pieces(*shape) if len(rows) > FEW else [line.all_entries(*shape)]:
+                edit(indexes[stream], entries)
 
     def stage_erasure(self, erased: Sequence[Array]) -> list[Step]:
         """The steps that erase the keys with these codes, of each coded column."""
@@ -321,11 +327,11 @@ class History:
 
     def _without(self, erased: Sequence[Array]) -> list[KeyTable]:
         """The tables with a tombstone in place of some keys. All others keep their codes."""
-        tables = list(self.keys)
+        tables, mark = list(self.keys), MISSING + token_hex(8).encode()  # no other key has it
         for column, codes in enumerate(erased):
             if len(codes):
                 n_members, keys = len(self.schema.coded[column]), tables[column].keys
-                stones = [SEPARATOR.join([MISSING + b"%d" % code] * n_members) for code in codes]
+                stones = [SEPARATOR.join([mark + b"%d" % code] * n_members) for code in codes]
                 tables[column] = KeyTable.of(_replaced(keys, codes, Spans.from_bytes(stones)))
         return tables
 

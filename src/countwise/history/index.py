@@ -81,6 +81,11 @@ class Index:
         calls.append((self.buffer.remover if removes else self.buffer.adder)(entries, changed))
         return calls + self._updaters(changed)
 
+    def expect(self, n_entries: int) -> None:
+        """Make room at once for entries that will come in pieces."""
+        self.buffer.expect(n_entries)
+        self.make_room(0)
+
     def make_room(self, n_entries: int) -> None:
         buffer = self.buffer
         buffer.make_room(n_entries)

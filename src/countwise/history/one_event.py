@@ -91,13 +91,16 @@ class OneEvent:
         return [(i, names, itemgetter(*names), self._known_keys[i]) for i, names in columns]
 
     def prepare(self) -> None:
-        """Do now what would slow the first events: build indexes, load kernels, remember keys."""
+        """Do now what would slow the first events: build the indexes and load the kernels."""
         self.is_prepared = True
         self._recorder.prepare(self.history.indexes(self.recipe))
         n_own = self.transformer.layout.first_prior
         self.transformer.of_one([0] * (1 + n_own) + [MISSING_KEY] * len(self._sources))
         if self.history.ids is not None:
             self.history.ids.find_one(*cast(Any, id_of("any text", False)))
+
+    def remember_keys(self) -> None:
+        """Spare the first event of each key the slow look-up, as far as there is room."""
         for (_, columns, _, known), table in zip(self._coded, self.history.keys, strict=True):
             if len(columns) == 1:
                 are_numbers = columns[0] in self.history.numbers

@@ -96,8 +96,8 @@ def labels_by_class(history: History) -> list[int]:
 def _sizes(history: History, stream: Stream) -> tuple[Array, Array]:
     """The series that have entries, and how many each has."""
     archive, lines = history.archives[stream], history.timelines({stream, Stream.PRIOR})
-    held = lines[stream].all_entries(stream, len(history.schema.key_sets), grouped=True)
-    series, sizes = np.unique(np.append(held.series, archive.entries.series), return_counts=True)
+    held = [piece.series for piece in lines[stream].pieces(stream, len(history.schema.key_sets))]
+    series, sizes = np.unique(np.concatenate([*held, archive.entries.series]), return_counts=True)
     sizes[series.searchsorted(archive.series)] += archive.totals.get("count", 0)
     return series, sizes
 

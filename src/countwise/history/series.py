@@ -124,6 +124,9 @@ class SeriesBuffer:
         """The call takes out one equal entry for each. All must be there."""
         return _remove(*self._arrays, self._header, *entries, changed)
 
+    def expect(self, n_entries: int) -> None:
+        self._header[_NEEDED] = self._header[_USED] + n_entries + n_entries // 6
+
     def make_room(self, n_entries: int) -> None:
         """Grow whatever has stopped a call that adds this many entries."""
         before = self._arrays

@@ -63,7 +63,7 @@ def _only_new_events(
     events, new_keys = _recoded(history, rows, None)
     if history.size or is_merge:
         room = _written(history.room, history.size, events._replace(label_times=known))
-    else:  # only labels ever change in place, so the other columns need no copy
+    else:  # the codes are the reader's own, and times and values never change, so they need no copy
         room = events._replace(labels=events.labels.copy(), label_times=known.copy())
     corrections = {history.size + row: held for row, held in rows.corrections.items()}
     size, changed = history.size + events.size, (_NO_ROWS, room.labels[:0], known[:0], corrections)

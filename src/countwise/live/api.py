@@ -87,8 +87,8 @@ class LiveFeaturizer:
     """A featurizer whose counts are in a store. `connect` makes one.
 
     Once a change has returned, it is in the next answer of every worker. Repeating a change does
-    no harm. A bad event changes nothing, and raises `ValueError` or `TypeError` as it does in the
-    featurizer. A store that fails raises `StoreError`. As a context manager, it closes itself.
+    no harm. A bad event changes nothing, and raises `ValueError` as it does in the featurizer. A
+    store that fails raises `StoreError`. As a context manager, it closes itself.
 
     The examples of the methods each start from the `live` of this one.
 

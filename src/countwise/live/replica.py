@@ -64,6 +64,8 @@ class Replica:
         """Do what the next request would have to after loading, a compaction or an erasure."""
         one = self.history.one_event()
         if one.history.clock is not None and not one.is_prepared:
+            if one.history.indexed is None:  # it was just loaded, so no request is held up for this
+                one.remember_keys()
             one.prepare()
 
     def transform_one(self, row: Mapping[str, Any]) -> Any:
