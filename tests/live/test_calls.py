@@ -315,6 +315,28 @@ def test_a_worker_behind_the_trimmed_log_loads_the_snapshot(store, connect):
     assert_same(behind, fitted(payments(41)), 41)
 
 
+def test_snapshots_at_once_have_names_of_their_own(store, connect):
+    workers, names = [connect(store, fitted(keep=100), durable=False) for _ in range(2)], []
+    workers[0].partial_fit(payments(10, 600))
+    both_compacted = threading.Barrier(2)
+    for worker in (live._worker for live in workers):
+
+        def compact(original=worker._compact):
+            original()
+            if threading.current_thread().name != "countwise.live":
+                both_compacted.wait()
+
+        def upload(state, manifest, original=worker._upload):
+            names.append(manifest.cursor)
+            return original(state, manifest)
+
+        worker._compact, worker._upload = compact, upload
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda live: live.snapshot(), workers))
+    assert len(set(names)) == 2
+    assert_same(connect(store), fitted(payments(600)), 600)
+
+
 def test_the_store_stays_bounded_by_itself(store, connect):
     live, other, sizes = connect(store, fitted(keep=100)), connect(store), []
     first = status(store).snapshot.cursor

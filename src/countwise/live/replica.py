@@ -245,7 +245,7 @@ class Replica:
         """Whether the outcome of an entry may depend on the compaction."""
         (kind, X, _), schema, clock = entry, self._table.schema, self._table.history.clock
         if kind not in (log.EVENT, log.LABEL, log.EVENTS, log.LABELS) or clock is None:
-            return kind not in (log.SCRUB, log.TRIMMED)
+            return X is not None and kind != log.TRIMMED  # a mere mark changes nothing
         ids, times = X[self._id], X.get(schema.time)
         rows = [(ids, times)] if kind in (log.EVENT, log.LABEL) else zip_longest(ids, times or ())
         try:

@@ -220,16 +220,15 @@ class Worker:
     def snapshot(self) -> None:
         """Store the model as it is now, and delete the log that this makes needless.
 
-        The entry SNAPSHOT has every copy compact, and tells other workers that the job is taken.
-        TRIMMED tells them that it is done; without it one of them will do it again.
+        The entry SNAPSHOT tells other workers that the job is taken, and with a time it has every
+        copy compact. TRIMMED tells them that it is done; without it one of them will do it again.
         """
         with self._snapshot_lock:
-            times, schema = self.read(_times_and_schema)
-            self._locked(self._mark, Entry(log.SNAPSHOT, compaction_point(times, schema)))
-            del times
+            if (until := compaction_point(*self.read(_times_and_schema))) is not None:
+                self._locked(self._mark, Entry(log.SNAPSHOT, until))
             self._compact()
-            with self._lock:
-                replica = self._catch_up()
+            with self._lock:  # it is taken at this worker's own entry, so no other has its name
+                replica = self._mark(Entry(log.SNAPSHOT))
                 encoded = replica.frozen(replica.stored, canonical=False)
                 place = self._origin, self._cursor, self._unscrubbed
                 previous = read_manifest(self._store).cursor
@@ -271,9 +270,10 @@ class Worker:
                 )
             time.sleep(_POLL_SECONDS)
 
-    def _mark(self, entry: Entry) -> None:
-        while not self._append(self._catch_up(), entry):
+    def _mark(self, entry: Entry) -> Replica:
+        while not self._append(replica := self._catch_up(), entry):
             pass
+        return replica
 
     def _upload(self, state: State, manifest: Manifest) -> Manifest:
         """Returns the manifest of the published snapshot, which may be another worker's."""
