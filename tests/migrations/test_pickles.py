@@ -1,5 +1,7 @@
 import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,3 +26,10 @@ def test_pickles_of_every_format_version_open(version):
         again = pickle.loads(pickle.dumps(model))
         assert_allclose(features(name, again), expected[name], atol=1e-8, err_msg=name)
     assert list(map(repr, unfitted)) == [repr(clone(model)) for model in fitted_models().values()]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_they_open_in_a_process_that_has_imported_nothing(version):
+    path = FIXTURES / f"format-{version}" / "estimators.pickle"
+    code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))"
+    assert subprocess.check_output([sys.executable, "-c", code, path]).strip() == b"2"

@@ -48,6 +48,8 @@ class Frame:
             by_name = data.columns.is_unique and all(type(name) is str for name in names)  # quicker
             column_at = cache(lambda i: data[names[i]] if by_name else data.iloc[:, i])
             return cls(names, column_at, len(data))
+        if nw.dependencies.is_polars_dataframe(data):  # narwhals takes 60 µs for each column
+            return cls(data.columns, data.to_series, data.height)
         frame = nw.from_native(data, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             raise TypeError(

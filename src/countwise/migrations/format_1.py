@@ -102,7 +102,8 @@ class _OldModules:
     def exec_module(self, module: ModuleType) -> None:
         names = _OLD_MODULES[module.__name__.partition(".")[2]]
         if isinstance(names, str):
-            names = vars(import_module(f"countwise.{names}"))
+            home = import_module(f"countwise.{names}")
+            names = {name: getattr(home, name) for name in getattr(home, "__all__", vars(home))}
         vars(module).update({name: item for name, item in names.items() if name[0] != "_"})
 
 
