@@ -131,3 +131,10 @@ def test_a_stray_word_in_a_later_file_is_missing(run):
     assert_allclose(features_in("new.parquet").amount, [np.nan] * 3 + [*NEW.amount[3:]])
     NEW.assign(amount=NEW.shop).to_csv("new.csv", index=False)
     assert "which is no number" in run("transform model.cw new.csv -o new.parquet", code=1).err
+
+
+def test_a_column_that_is_named_as_a_feature_is_refused(run):
+    ROWS.assign(paid_Month=ROWS.paid.dt.month).to_csv("rows.csv", index=False)
+    command = "featurize rows.csv --label fraud -o train.parquet"
+    assert "Two features would be called 'paid_Month'" in run(command, code=1).err
+    run(f"{command} --role paid_Month=drop")

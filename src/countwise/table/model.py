@@ -1,5 +1,6 @@
 """The model behind TableFeaturizer: one part for each kind of column, side by side."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -394,7 +395,18 @@ class TableModel(Model[TableParams, JoinedTable]):
                         own, stem = part.feature_names(), stem_of(at)
                     yield from (f"{stem}{name}" for name in own)
 
-        return self.table.lock.read(list, names())
+        found: list[str] = self.table.lock.read(list, names())
+        if self.roles is not None and len(set(found)) < len(found):
+            ((name, _),) = Counter(found).most_common(1)
+            raise ValueError(
+                Message(
+                    f"Two features would be called {name!r}. Rename the column of that name, or "
+                    "drop it with ",
+                    Setting("roles"),
+                    ".",
+                )
+            )
+        return found
 
     def require_columns(self) -> None:
         for at, part in self.parts.items():
