@@ -253,6 +253,14 @@ def test_keep_bounds_the_state_by_what_the_features_need(tmp_path):
     assert size(keep=7) < size()
 
 
+def test_finite_sums_beside_compacted_half_lives():
+    """Only the half-lives have totals. With bounds checks, this fails if the sums read any."""
+    X, queries = steady().assign(card=lambda X: X.tx // 2), steady(9, 2000).assign(card=range(9))
+    params = {"half_lives": 1000, "values": "amount", "features": ["total", "mean", "std"]}
+    found = featurizer(keep=20, **params).fit(X).as_of(queries)
+    np.testing.assert_allclose(found, featurizer(**params).fit(X).as_of(queries), rtol=1e-12)
+
+
 def test_features_that_need_what_was_not_kept_are_refused():
     X = steady()
     history = featurizer(keep=20, values="amount").fit(X, X.y)

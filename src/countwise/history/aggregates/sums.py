@@ -120,8 +120,9 @@ def _update(
     for number in changed[1 : 1 + changed[0]]:
         segment = segments[at(number)]
         if segment[FIRST] == segment[START]:
+            seed = segment[SEED] if len(seeds) > 1 else 0  # without all time, it takes no totals
             for i in range(width):
-                state[at(segment[START]), i] = seeds[at(segment[SEED]), i]
+                state[at(segment[START]), i] = seeds[at(seed), i]
         for entry in range(segment[FIRST], segment[END]):
             value, before, after = values[at(entry), column], state[at(entry)], state[at(entry + 1)]
             after[0] = before[0] + (value == value)
