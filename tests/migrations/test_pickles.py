@@ -32,4 +32,5 @@ def test_pickles_of_every_format_version_open(version):
 def test_they_open_in_a_process_that_has_imported_nothing(version):
     path = FIXTURES / f"format-{version}" / "estimators.pickle"
     code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))"
-    assert subprocess.check_output([sys.executable, "-c", code, path]).strip() == b"2"
+    found = subprocess.check_output([sys.executable, "-c", code, path], cwd=FIXTURES.parent)
+    assert found.strip() == b"2"
