@@ -234,3 +234,5 @@ def test_new_rows_beside_a_history_see_the_categories_of_each_other():
     table = cw.TableFeaturizer(categorical=["shop"], history=history, label="fraud")
     expected = clone(table).fit_transform(rows)[1000:].toarray()
     assert_allclose(table.fit(rows[:1000]).transform(rows[1000:]).toarray(), expected)
+    for first_fit in (clone(table).fit, clone(table).partial_fit):
+        assert first_fit(rows, sample_weight=2).counter_ is not None

@@ -59,6 +59,7 @@ class TableModel(Model[TableParams, JoinedTable]):
     parts: Parts  # once it is fitted
     roles: Roles | None = None  # once they have been chosen from the data
     file_settings: dict[str, Any]  # what the commands remember about how to read its files
+    _has_weights = False  # in its first rows. A history cannot count those for the categories
 
     @classmethod
     def around(cls, model: Any, text_column: str | None = None) -> Self:
@@ -145,13 +146,14 @@ class TableModel(Model[TableParams, JoinedTable]):
 
     def with_roles_for(self, batch: Batch) -> Self:
         data = RowsInMemory(batch, batch.X.names, batch.groups)
-        return self.with_roles_of(data, getattr(batch.y, "name", None))
+        model = self.replaced(_has_weights=batch.weights is not None)
+        return model.with_roles_of(data, getattr(batch.y, "name", None))
 
     def new_parts(self) -> Parts:
         """The unfitted parts. There are none yet while the roles are still to be chosen."""
         self.params.validate()
         if not self.params.is_automatic:
-            has_counter = COUNTER in self.parts if self.is_fitted else None
+            has_counter = COUNTER in self.parts if self.is_fitted else self._has_weights or None
             return listed_parts(self.params, has_counter)
         return {} if self.roles is None else automatic_parts(self.params, self.roles)
 
@@ -228,7 +230,8 @@ class TableModel(Model[TableParams, JoinedTable]):
 
     def started(self, batch: Batch, batch_id: Any = None) -> Self:
         if not self.lacks_roles:
-            return super().started(self._with_texts(batch, self.new_parts()), batch_id)
+            model = self.with_roles_for(batch)
+            return Model.started(model, self._with_texts(batch, model.new_parts()), batch_id)
         settled = {*self.params.given_roles, *self.outcome_columns}
         if batch.X.n_rows < _FEWEST_FOR_ROLES and not settled.issuperset(batch.X.names):
             raise ValueError(
