@@ -12,8 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
-from functools import partial
 from pathlib import Path
 
 import joblib
@@ -123,7 +121,12 @@ def beside_category_encoders():
 
 
 def median_seconds(function, rows):
-    return statistics.median(timeit.timeit(partial(function, row), number=1) for row in rows)
+    seconds = []
+    for row in rows:
+        start = time.perf_counter()
+        function(row)
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)
 
 
 def main():

@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from typing_extensions import Self
 
-from countwise.categorical.counts_file import Imported, write_counts
 from countwise.categorical.export import exported_counts
 from countwise.categorical.monitor import CountMonitor
 from countwise.categorical.one_row import RowTransformer
@@ -28,18 +27,20 @@ from countwise.core.listing import Listing
 from countwise.core.messages import listing
 from countwise.core.modelfile import State
 from countwise.definitions.classes import sorted_classes
-from countwise.io.headings import columns_in
 from countwise.model import Model
 from countwise.protocol import Batch, DataSource, InputSchema, Transformer
 from countwise.protocol.exported import ExportedModel
 from countwise.tables.statistics import Addends
+
+if TYPE_CHECKING:
+    from countwise.categorical.counts_file import Imported
 
 
 class CountModel(Model[CountParams, CountTable]):
     name, params_class = "CountFeaturizer", CountParams
 
     @classmethod
-    def of_counts(cls, imported: Imported, **params: Any) -> Self:
+    def of_counts(cls, imported: "Imported", **params: Any) -> Self:
         """The model of imported counts. `params` take the place of those in the file."""
         model, table = cls(**imported.params | params), imported.table
         strip = bool(model.params.strip) and table.key_schema.strip
@@ -173,6 +174,9 @@ class CountModel(Model[CountParams, CountTable]):
         )
 
     def export_counts(self, path: PathLike) -> None:
+        from countwise.categorical.counts_file import write_counts
+        from countwise.io.headings import columns_in
+
         refuse_to_replace(path, "counts", lambda old: "feature" in map(str.lower, columns_in(old)))
         self.table.lock.read(write_counts, path, self.table, self.saved_params())
 

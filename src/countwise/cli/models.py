@@ -14,7 +14,6 @@ from countwise.history.model import HistoryModel
 from countwise.io.read.data_files import DataFiles
 from countwise.io.repeats.deduplication import Deduplicator, has_checksums
 from countwise.protocol import NoCounts, forgotten
-from countwise.search.model import SearchModel
 from countwise.table.joined import naming_column
 from countwise.table.model import TableModel
 from countwise.table.parts import HISTORY
@@ -27,7 +26,7 @@ _Deduplicator = TypeVar("_Deduplicator", bound=Deduplicator)
 
 def as_table(model: Any, text_column: str = "text") -> TableModel:
     """A TableModel on the model's own tables, so that changes reach the model."""
-    if isinstance(model, SearchModel):
+    if model.name == "SearchIndex":
         raise ValueError("This is a search index. Use it with countwise search, or from Python.")
     if isinstance(model, TextModel | TermScoreModel | CountModel | HistoryModel):
         return TableModel.around(model, text_column)

@@ -1,12 +1,12 @@
 """One interface to the columns of a table, be it lists, NumPy, pandas, Polars or Arrow."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence, Set
 from functools import cache
 from numbers import Number
 from typing import Any, Literal
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
@@ -39,10 +39,12 @@ class Frame:
             return cls._of_columns(data)
         if isinstance(data, Frame):
             return data
-        if nw.dependencies.is_narwhals_dataframe(data):
-            data = data.to_native()
         if isinstance(data, pa.Table | pa.RecordBatch):
             return cls(data.column_names, data.column, data.num_rows)
+        import narwhals.stable.v2 as nw  # the commands never get here, and are spared the import
+
+        if nw.dependencies.is_narwhals_dataframe(data):
+            return cls.of(data.to_native())
         if nw.dependencies.is_pandas_dataframe(data):  # narwhals refuses repeated names
             names = data.columns.to_numpy(object).tolist()
             by_name = data.columns.is_unique and all(type(name) is str for name in names)  # quicker
@@ -69,6 +71,8 @@ class Frame:
         if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
             return cls.of({name: data[name] for name in data.dtype.names})
         if getattr(data, "ndim", 1) == 1 and hasattr(data, "name"):
+            import narwhals.stable.v2 as nw
+
             series = nw.from_native(data, allow_series=True, pass_through=True)
             if isinstance(series, nw.Series) and series.name not in (None, ""):
                 return cls([series.name], lambda _: series.to_native(), len(series))
@@ -127,14 +131,18 @@ def as_arrow(column: Any) -> pa.ChunkedArray | None:
     return column.cast(pa.large_string()) if column.type == pa.string_view() else column
 
 
+def _is_series(column: Any, library: str) -> bool:
+    return isinstance(column, getattr(sys.modules.get(library), "Series", ()))
+
+
 def _converted(column: Any) -> Any:
     if isinstance(column, np.ndarray):
         return pa.array(column, from_pandas=True) if column.dtype.kind in "biuf" else None
-    if nw.dependencies.is_pandas_series(column):
+    if _is_series(column, "pandas"):
         if hasattr(array := column.array, "__arrow_array__"):
             return array.__arrow_array__()  # what `pa.array` finds after a long search
         return None if column.dtype == object else pa.array(column, from_pandas=True)
-    if nw.dependencies.is_polars_series(column):
+    if _is_series(column, "polars"):
         is_foreign = str(column.dtype) in ("Object", "Int128", "UInt128")
         return None if is_foreign else column.to_arrow()
     return column
@@ -149,7 +157,7 @@ def as_objects(column: Any) -> Any:
     """The Python values of a column for which `as_arrow` gives None."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
         column = column.to_pandas()
-    if nw.dependencies.is_polars_series(column):
+    if _is_series(column, "polars"):
         return column.to_list()
     return column.to_numpy() if hasattr(column, "to_numpy") else column
 
@@ -189,7 +197,7 @@ def holds_numbers(column: Any) -> bool:
 
 def values_at(column: Any, rows: Array) -> list[Any]:
     """Some of a column's values, each of the type that it has there. A null is None."""
-    if nw.dependencies.is_pandas_series(column):
+    if _is_series(column, "pandas"):
         values = list(column.array[rows])
     elif isinstance(column, np.ndarray):
         values = list(column[rows])

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import takewhile
 from operator import attrgetter
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,11 +25,9 @@ from countwise.io.read.delimited import Delimited, Verbatim
 from countwise.io.read.header import folded
 from countwise.io.read.json_lines import JsonLines
 from countwise.io.read.labels import Labels
-from countwise.io.read.parquet import Parquet
 from countwise.io.read.patterns import Finder
 from countwise.io.read.source import Cells, Piece, Reader, Source, contents_of, value_at
 from countwise.io.read.stored_file import StoredFile, is_spark_part
-from countwise.io.read.text_folder import TextFolder
 from countwise.io.read.times import DateOrders, Times, format_of_digits
 from countwise.io.read.values import (
     bytes_of,
@@ -46,7 +45,6 @@ from countwise.io.read.values import (
     to_weights,
     with_gaps,
 )
-from countwise.io.read.workbooks.workbook import Workbook
 
 Role = Literal[
     "any",
@@ -75,13 +73,14 @@ _NO_TIME = [*_NO_LABEL, "NA", "N/A", "null", "None"]
 # How the name of a feature goes on from that of its column. Only countwise writes such names.
 _FEATURE_SUFFIX = r"_(Class\d{3}_|IsBackoff$|LogCount$|Since(Last|First)$|Total_(\d|all$))"
 
-_READERS: dict[str, type[Source]] = {
-    "csv": Delimited,
-    "tsv": Delimited,
-    "parquet": Parquet,
-    "jsonl": JsonLines,
-    "excel": Workbook,
-    "texts": TextFolder,
+# Each is imported when a file needs it.
+_READERS = {
+    "csv": "delimited:Delimited",
+    "tsv": "delimited:Delimited",
+    "parquet": "parquet:Parquet",
+    "jsonl": "json_lines:JsonLines",
+    "excel": "workbooks.workbook:Workbook",
+    "texts": "text_folder:TextFolder",
 }
 
 
@@ -349,7 +348,7 @@ class DataFiles:
         key = (path, self._wanted, verbatim)
         if key not in self._sources:
             file = self._files[path]
-            reader = _READERS[file.format]
+            reader = resolve_name(f"countwise.io.read.{_READERS[file.format]}")
             reader = Verbatim if verbatim and reader is Delimited else reader
             source = reader(file, self.options, self._wanted_in(file))
             if isinstance(source, JsonLines) and is_spark_part(path):

@@ -6,7 +6,6 @@ from itertools import chain
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from countwise.io.write.rows import Header, Rows, slices
 
@@ -16,6 +15,8 @@ _TERM_COLUMNS = ("term_indices", "term_values")
 
 
 def write_parquet(file: IO[bytes], header: Header, batches: Iterable[Rows], terms: int) -> None:
+    import pyarrow.parquet as pq
+
     tables = _tables(header, batches, terms)
     first = next(tables)
     schema, options = _storage(first, set(header.names[terms:]))
