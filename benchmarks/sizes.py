@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow as pa
 
-from countwise import passes
 from countwise.categorical.model import CountModel
 from countwise.protocol import Batch
 
@@ -30,7 +29,9 @@ def bytes_per_key(count, cv):
     )
     pieces = np.array_split(ids, 20)
     tracemalloc.start()
-    table = passes.count(spec, (Batch({"key": keys.take(i)}, i % 2, fold_ids=i) for i in pieces))
+    table = spec.empty()
+    for i in pieces:
+        spec.addition(Batch({"key": keys.take(i)}, i % 2, fold_ids=i))(table)
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     shuffled = sum(section.get().nbytes for section in table.sections())
