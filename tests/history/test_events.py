@@ -135,13 +135,13 @@ def test_a_late_fraud_is_good_until_its_report():
     assert counts_at(history, 13, 14, 19, 20) == [[0, 0], [1, 0], [1, 0], [0, 0]]
     history.add_label_one({"tx": 7, "known": 16}, 1)
     assert counts_at(history, 14, 16, 17, 22, 23) == [[1, 0], [1, 0], [0, 1], [0, 1], [0, 0]]
-    history.add_label_one({"tx": 7}, 1)
+    history.add_label_one({"tx": 7, "known": None}, 1)
     assert counts_at(history, 13, 14, 17, 20) == [[0, 0], [0, 1], [0, 1], [0, 0]]
 
 
 def test_a_retried_event_does_not_undo_its_chargeback():
     history = featurizer(label_time="known").fit([EVENT | {"known": None}], [0])
-    history.add_label_one({"tx": 7, "known": 16}, 1).partial_fit_one(EVENT, 0)
+    history.add_label_one({"tx": 7, "known": 16}, 1).partial_fit_one(EVENT | {"known": None}, 0)
     assert counts_at(history, 14, 17) == [[1, 0], [0, 1]]
 
 
@@ -404,6 +404,7 @@ def test_labels_cannot_come_without_the_column_of_their_times():
     misspelt = featurizer(label_time="reportd")
     unlabelled, empty = clone(misspelt).fit(X), clone(misspelt).fit(X[:0])
     right = featurizer(label="y", label_time="reported").fit(X[:50])
+    later = X[50:].rename(columns={"reported": "Reported"})
     for call in (
         lambda: misspelt.fit(X, X.y),
         lambda: misspelt.fit_transform(X, X.y),
@@ -412,12 +413,17 @@ def test_labels_cannot_come_without_the_column_of_their_times():
         lambda: unlabelled.partial_fit_one(row_of(X, 0) | {"tx": -1}, 1),
         lambda: unlabelled.add_labels(X, X.y),
         lambda: unlabelled.add_label_one(row_of(X, 0), 1),
-        lambda: right.transform(X[50:].drop(columns="reported")),
+        lambda: right.transform(later),
+        lambda: right.partial_fit(later),
+        lambda: right.partial_fit(later[:1]),
+        lambda: right.partial_fit_one(row_of(later, 50)),
+        lambda: right.add_labels({"tx": [1, 2]}, [1, 1]),
+        lambda: right.add_label_one({"tx": 1, "Reported": 99}, 1),
     ):
         with pytest.raises(ValueError, match=r"no column 'reporte?d'"):
             call()
-    before = right.as_of(X)  # its name has been seen, so a correction may leave it out
-    assert not np.array_equal(right.add_labels({"tx": [1, 2]}, [1, 1]).as_of(X), before, True)
+    before, corrections = right.as_of(X), {"tx": [1, 2], "reported": [None, None]}
+    assert not np.array_equal(right.add_labels(corrections, [1, 1]).as_of(X), before, True)
 
 
 @pytest.mark.parametrize("keep", [None, 7])

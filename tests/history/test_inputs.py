@@ -225,3 +225,16 @@ def test_tables_that_cannot_merge():
             history.merge(other)
     with pytest.raises(ValueError, match="half_lives"):
         history.merge(clone(history).fit(X, y), decay=0.5)
+
+
+@pytest.mark.parametrize("huge", [10**400, -(10**400), Decimal("1e400")], ids=range(3))
+def test_a_value_that_no_float_holds_is_refused(huge):
+    history, row = totals(values="amount").fit([GOOD]), GOOD | {"amount": huge}
+    for call in (history.fit, history.partial_fit, history.transform, history.as_of):
+        with pytest.raises(ValueError, match="must be a number below"):
+            call([row])
+    for call in (history.partial_fit_one, history.transform_one):
+        with pytest.raises(ValueError, match="must be a number below"):
+            call(row)
+    with pytest.raises(ValueError, match="fill_value"):
+        totals(fill_value=huge).fit([GOOD])

@@ -130,12 +130,13 @@ def test_a_pile_of_entries_gives_what_they_gave_one_by_one(tmp_path, connect, se
         name, *arguments = rng.choices(
             [
                 ("partial_fit_one", payment(number)),
-                ("partial_fit_one", payment(number, card=None), 1),
-                ("partial_fit_one", payment(old), rng.choice([None, 0, 1])),
+                ("partial_fit_one", payment(number, card=None) | {"reported": None}, 1),
+                ("partial_fit_one", payment(old) | {"reported": None}, rng.choice([None, 0, 1])),
+                ("add_label_one", {"tx": old, "Reported": number}, 1),
                 ("partial_fit_one", payment(number - 1, amount=-1)),
                 ("add_label_one", {"tx": old, "reported": rng.choice([None, number])}, old % 2),
             ],
-            [100, 10, 3, 1, 40],
+            [100, 10, 3, 1, 1, 40],
         )[0]
         outcomes = []
         for target in (expected, rng.choice(writers)):
@@ -280,7 +281,7 @@ def test_changes_go_on_while_a_compaction_or_a_snapshot_is_made(tmp_path, connec
             for row in payments(start, start + 9):
                 target.partial_fit_one(row | {"card": f"new-{row['tx'] % 4}"})
                 target.add_label_one({"tx": row["tx"] - 30, "reported": row["at"]}, row["tx"] % 2)
-            target.add_labels({"tx": [start - 30, start + 1]}, [1, 1])
+            target.add_labels({"tx": [start - 30, start + 1], "reported": [None] * 2}, [1, 1])
 
     worker = live._worker
     with worker._lock:  # which stops its background thread
@@ -292,7 +293,7 @@ def test_changes_go_on_while_a_compaction_or_a_snapshot_is_made(tmp_path, connec
         assert replica.compaction is compaction
         if touches_old:
             with pytest.raises(ValueError, match="no event with that id"):
-                live.add_label_one({"tx": 7}, 1)
+                live.add_label_one({"tx": 7, "reported": None}, 1)
         replica.adopt(compaction, prepared)
         live.save(tmp_path / "before.cw")
         encoded = replica.frozen(replica.model, canonical=True)

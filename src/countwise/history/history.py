@@ -141,12 +141,6 @@ class History:
         return self.compacted.n_labels + int(np.count_nonzero(self.events.is_labelled))
 
     @property
-    def has_labels(self) -> bool:
-        """Whether any event was given a label. Once that is so, it is not worked out again."""
-        self.derived["has labels"] = self.derived.get("has labels") or self.n_labels > 0
-        return self.derived["has labels"]
-
-    @property
     def period(self) -> tuple[Tick, Tick] | None:
         """The times of the first and the last event."""
         times = self.events.times

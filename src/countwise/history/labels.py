@@ -123,6 +123,6 @@ def no_label_times(name: str) -> ValueError:
             f"These rows have labels, but no column {name!r}, which ",
             Setting("label_time"),
             " names. Labels that came late would count too early, and leak. Check the name or, if "
-            "all of them were known after the delay, add the column empty.",
+            "they have no times of their own, add the column with None.",
         )
     )

@@ -273,15 +273,15 @@ class OneEvent:
         """A label as `Events` holds it, or NaN if it is of no class or is no number."""
         if self.history.classes is not None:
             return self._slots.get(key_of(y), np.nan)
-        is_number = isinstance(y, int | float | np.number) and abs(float(y)) < LARGEST_TARGET
-        return float(y) if is_number else np.nan
+        y = float(y) if isinstance(y, np.integer | np.floating) else y
+        return float(y) if isinstance(y, int | float) and abs(y) < LARGEST_TARGET else np.nan
 
     def _label(self, row: Row, y: Any, time: Tick) -> tuple[float, Tick | None, Tick | None]:
         """A label, its own time and the end of its delay. It is NaN if a batch must look at it."""
         history, schema, label, own = self.history, self._schema, self.label_of(y), None
         if (name := schema.label_time) is not None:
             if name not in row:
-                label = label if history.has_labels else np.nan
+                label = np.nan
             elif not is_missing(cell := row[name]):
                 assert history.clock is not None
                 if cell == "" or (own := tick_of(cell, name, history.clock)) < time:

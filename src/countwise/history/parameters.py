@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from contextlib import suppress
 from dataclasses import MISSING, dataclass
 from datetime import timedelta
 from numbers import Real
@@ -60,6 +61,12 @@ _LABEL = Rule(
 )
 
 
+def _is_float(value: Any) -> bool:
+    with suppress(OverflowError):
+        return isinstance(value, Real) and isinstance(float(value), float)
+    return False
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class HistoryParams(Params):
     """The public class documents each of these."""
@@ -91,7 +98,9 @@ class HistoryParams(Params):
     prior_coefficient: Any = parameter(
         1.0, rules.number(1e-100, 1e100)._replace(wording="a number above 0")
     )
-    fill_value: Any = parameter(None, rules.instance("a number", Real) | rules.NONE)
+    fill_value: Any = parameter(
+        None, Rule("a number that a float can hold", _is_float) | rules.NONE
+    )
     dtype: Any = parameter(np.float64, Rule("np.float64 or np.float32", _is_float_type))
     keep: Any = parameter(None, _LENGTH | rules.NONE)
     strip: Any = parameter(False, rules.BOOLEAN)

@@ -24,7 +24,13 @@ from countwise.definitions.numbers import NO_NUMBER
 from countwise.history.aggregates.exact_sum import LARGEST
 from countwise.history.events import MISSING_KEY, UNKNOWN_KEY, Corrections, Events, no_time
 from countwise.history.ids import read_ids
-from countwise.history.labels import Classes, joined_classes, no_label_delay, require_same_kind
+from countwise.history.labels import (
+    Classes,
+    joined_classes,
+    no_label_delay,
+    no_label_times,
+    require_same_kind,
+)
 from countwise.history.schema import Schema
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
@@ -237,6 +243,8 @@ class Reader:
         if len(rows):
             if schema.delay is None and schema.label_time is None:
                 raise no_label_delay()
+            if schema.label_time not in (None, *self.frame.names):
+                raise no_label_times(str(schema.label_time))
             is_whole, labels = len(rows) == events.size, np.full(events.size, np.nan)
             classes, read = labelling.read(
                 column if is_whole else column.take(rows), None, len(rows)
@@ -253,11 +261,6 @@ class Reader:
             found, classes = classes, labelling.joined([schema.default_label], classes, None)
             events = events.relabelled(positions(found, classes))
         return events, classes and labelling.with_types(classes)
-
-    def lacks_label_times(self, rows: Rows) -> bool:
-        """Whether the rows have labels, but not the column of their times."""
-        name = self.schema.label_time
-        return name not in (None, *self.frame.names) and bool(rows.events.is_labelled.any())
 
     def label_times(self, rows: Array) -> Array:
         """For each row the time of its label, if it has one and is among these."""
@@ -330,8 +333,9 @@ def value_of(value: Any, name: str, row: int | None = None) -> float:
         with suppress(ValueError):
             value = float(value)
     number = isinstance(value, int | float | np.integer | np.floating | np.bool_ | Decimal)
-    if number and not isinstance(value, np.timedelta64) and not abs(float(value)) >= LARGEST:
-        return float(value)
+    with suppress(OverflowError):
+        if number and not isinstance(value, np.timedelta64) and not abs(float(value)) >= LARGEST:
+            return float(value)
     place = "" if row is None else f" in row {row}"
     raise ValueError(
         f"The value {name!r}{place} is {value!r:.60}, and must be a number below {LARGEST:g} in "

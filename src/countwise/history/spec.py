@@ -15,7 +15,6 @@ from countwise.history.batch import Queries, slide
 from countwise.history.compaction import compacted_until
 from countwise.history.history import History
 from countwise.history.index import KEYED, Stream
-from countwise.history.labels import no_label_times
 from countwise.history.rows import Reader, Rows
 from countwise.history.schema import Recipe, Schema
 from countwise.history.sliding import SlidingWindows
@@ -80,13 +79,7 @@ class HistorySpec(Spec):
             known = () if history is None else (history.clock, history.values)
             reader = Reader(frame, self.schema, batch.n_threads, *known)
             reader.place_of = batch.place_of
-            rows = (reader.events if self.are_events else reader.labels)(y, self.labelling)
-            # Once labels have come with the column of their times, its name is known to be right.
-            if reader.lacks_label_times(rows) and (
-                history is None or self.only_uncounted or not history.has_labels
-            ):
-                raise no_label_times(str(self.schema.label_time))
-            return reader, rows
+            return reader, (reader.events if self.are_events else reader.labels)(y, self.labelling)
 
         if table is not None:
             return table.lock.read(lambda: read(table.history))

@@ -18,7 +18,6 @@ from countwise.history.events import MISSING_KEY, UNKNOWN_KEY, Events, Timeline,
 from countwise.history.features import Layout
 from countwise.history.history import History
 from countwise.history.index import ARCHIVED, Stream
-from countwise.history.labels import no_label_times
 from countwise.history.rows import Reader, Rows
 from countwise.history.schema import Recipe, check_lengths, requests_of
 from countwise.history.sliding import SlidingWindows, can_slide
@@ -97,8 +96,6 @@ class HistoryTransformer:
         new = self.uncounted(rows)
         if not len(new):
             return self.features(reader, times, rows)
-        if reader.lacks_label_times(rows):
-            raise no_label_times(str(reader.schema.label_time))
         if self._lacks_labels(y is not None, rows.events.is_labelled[new]):
             self._refuse_if_due(times[new], reader.label_times(new)[new], times, reader.clock)
         added = History.empty(reader.schema, reader.clock, classes)

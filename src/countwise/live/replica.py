@@ -260,18 +260,13 @@ class Replica:
 
     def replay(self, entries: Sequence[Entry]) -> None:
         """Apply other workers' entries. One that is refused lost a race, and all copies skip it."""
-        if len(entries) < _FEWEST_FOR_A_BATCH or self._awaits_first_label(entries):
+        if len(entries) < _FEWEST_FOR_A_BATCH:
             for entry in entries:
                 self._replay_one(entry)
             return
         for part in reorderable(entries, self._id):
             for some in ([e for e in part if (e.kind == log.LABEL) == i] for i in (False, True)):
                 self._replay_alike(some)
-
-    def _awaits_first_label(self, entries: Sequence[Entry]) -> bool:
-        """Until one has come with the column of its time, it depends on the order which count."""
-        history, has_any = self._table.history, any(entry.y is not None for entry in entries)
-        return has_any and history.schema.label_time is not None and not history.has_labels
 
     def _replay_alike(self, entries: Sequence[Entry]) -> None:
         """As one batch if that works, and otherwise in halves."""
