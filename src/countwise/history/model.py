@@ -161,6 +161,11 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
         found = table.lock.read(lambda: cast(HashIndex, table.history.ids).find(pairs[rows]))
         return rows[(found >= 0) == are_held]
 
+    def uncounted_rows(self, batch: Batch) -> tuple[Array, Array]:
+        """The time of each row, and the rows that `transform` takes for new events."""
+        rows = self.labels_spec().read(batch._replace(weights=None))[1]
+        return rows.events.times, self.table.lock.read(lambda: self._transformer().uncounted(rows))
+
     def modify(self, **params: Any) -> Self:
         modified = self.with_params(**params).merge()
         if len(modified.table.classes or ()) != 1:

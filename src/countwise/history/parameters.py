@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from contextlib import suppress
 from dataclasses import MISSING, dataclass
 from datetime import timedelta
 from numbers import Real
