@@ -7,8 +7,11 @@ from typing import NamedTuple
 import pytest
 
 from countwise.cli import main
+from countwise.text.interpreted import BUDGET
 
 ROOT = Path(__file__).parent.parent
+
+BUDGET.left = 0  # so that small texts too test the kernels
 
 
 @pytest.hookimpl(tryfirst=True)

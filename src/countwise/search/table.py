@@ -22,7 +22,6 @@ from countwise.text.corpus import count_corpus
 from countwise.text.matrix import assemble
 from countwise.text.spec import DOCUMENTS
 from countwise.text.terms import check_terms, names_of
-from countwise.text.vocabulary import Vocabulary
 
 Id = int | str
 
@@ -41,10 +40,8 @@ class TermCounts(NamedTuple):
         analysis = analysis_of(analyzer, n_threads)
         counted = count_corpus(analysis, documents, keep_rows=True)
         warn_of_poor_words(analysis)
-        terms = counted.table.terms
-        columns = Vocabulary(terms, sorted_order(terms.keys, n_threads))
-        blocks = counted.arranged(columns, n_threads)
-        return cls(columns.keys, assemble(blocks, len(columns), np.int32, False, None, n_threads))
+        terms, blocks = counted.in_order(n_threads)
+        return cls(terms, assemble(blocks, terms.size, np.int32, False, None, n_threads))
 
     @classmethod
     def stacked(cls, pieces: Sequence["TermCounts"], rows: Array) -> "TermCounts":

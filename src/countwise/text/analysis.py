@@ -1,5 +1,6 @@
 """The text analysis pipeline: normalize, tokenize, make n-grams, and hand them to a worker."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -8,17 +9,20 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
+from countwise.definitions.tokenizer import compose
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.python_strings import Texts
 from countwise.kernels.sparse_rows import Rows, RowStore, check_entries
 from countwise.kernels.strings import Spans
 from countwise.kernels.threads import PerThread, map_threads
 from countwise.text import tokenizer as _tokens
+from countwise.text.character_cache import CharacterCache
 from countwise.text.code_points import decoded
-from countwise.text.documents import LongDocument, Reading, text_blocks, token_blocks
+from countwise.text.documents import LongDocument, Reading, only_column, text_blocks, token_blocks
+from countwise.text.interpreted import BUDGET
 from countwise.text.matching import matches
 from countwise.text.nfc import composed
-from countwise.text.normalization import Normalized, Normalizer
+from countwise.text.normalization import Normalized, Normalizer, Traits
 from countwise.text.pattern import Pattern
 from countwise.text.stem_cache import StemCache
 from countwise.text.terms import pack_terms
@@ -30,6 +34,7 @@ from countwise.text.word_cache import WordCache
 # Character n-grams are many per byte.
 _WORD_BLOCK_SIZE = 2**18
 _CHAR_BLOCK_SIZE = 2**16
+_COST_OF_CHARACTERS = 4  # their n-grams in Python, as a multiple of that of words
 
 _SEPARATORS = " \n\t,;，。、"  # where a long document may be cut, into words
 
@@ -42,6 +47,7 @@ class Worker:
     def __init__(self, keeps_rows: bool = True) -> None:
         self.scratch, self.store = Scratch(), RowStore()
         self.word_cache: WordCache | None = None
+        self.character_cache: CharacterCache | None = None
         self.stem_cache: StemCache | None = None
         self.keeps_rows = keeps_rows
         self.blocks: list[Rows] = []
@@ -128,6 +134,7 @@ class Analysis:
     pattern: Pattern | None = None  # None when `normalizer` leaves just words and spaces
     composes: bool = False  # NFC comes first
     splits_unspaced: bool = False  # the parameter `split_cjk`
+    build_analyzer: Callable[[], Any] | None = None  # all of this in Python, for ready strings
     # What a run found, for warnings:
     marks_cut_words: bool = False
     left_cjk_whole: bool = False
@@ -138,6 +145,19 @@ class Analysis:
         our_words = self.normalizer is not None and self.unit == "word"
         return our_words and (self.pattern is None or self.pattern.sorts_after_space())
 
+    def in_python(self, corpus: Any) -> list[Counter[str]] | None:
+        """Each document's counts by term, or None if the kernels are to do the work."""
+        if self.build_analyzer is None or BUDGET.left <= 0:
+            return None
+        low, high = self.ngram_range
+        cost = (high - low + 1) * (high if self.unit == "word" else _COST_OF_CHARACTERS)
+        if (documents := BUDGET.documents(only_column(corpus, self.reading), cost)) is None:
+            return None
+        if self.normalizer is not None and self.unit == "word" and self.pattern is None:
+            text = " ".join(documents)
+            self._note(self.normalizer.traits(compose(text) if self.composes else text))
+        return list(map(Counter, map(self.build_analyzer(), documents)))
+
     def run(self, make: Callable[[], _Worker], corpus: Any) -> tuple[list[_Worker], list[int]]:
         """Analyze the corpus on threads. Returns the workers, and which of them took each block."""
         workers = PerThread(make)
@@ -147,7 +167,7 @@ class Analysis:
             if isinstance(block, LongDocument):
                 worker.take_long(partial(self._codes_of_pieces, block))
             else:
-                worker.take(*self._codes(self._units(block, worker.scratch), worker))
+                worker.take(*self._codes_of_block(block, worker))
             return worker
 
         takers = map_threads(work, self._blocks(corpus), self.n_threads)
@@ -175,8 +195,7 @@ class Analysis:
         elif self.unit == "char_wb":
             return _tokens.words(self._normalized(block, scratch).documents, False, scratch)
         else:
-            text = _tokens.squeezed(self._normalized(block, scratch).documents, scratch)
-            return _tokens.characters(text, scratch)
+            return _tokens.characters(self._squeezed(block, scratch), scratch)
         if self.stop_words is None:
             return words
         return _tokens.without(self.stop_words, words, scratch)
@@ -185,22 +204,34 @@ class Analysis:
         assert self.normalizer is not None
         documents = block if isinstance(block, Texts) else decoded(block, scratch)
         text = self.normalizer(documents, scratch)
-        if self.composes and text.may_compose and (strings := composed(documents)):
+        if self.composes and text.traits.may_compose and (strings := composed(documents)):
             return self.normalizer(Texts.of(strings), scratch)
         return text
+
+    def _squeezed(self, block: Texts | Spans, scratch: Scratch) -> Spans:
+        return _tokens.squeezed(self._normalized(block, scratch).documents, scratch)
 
     def _words(self, text: Normalized, scratch: Scratch) -> Groups:
         if self.pattern is not None:
             return matches(self.pattern, text.documents, scratch)
-        if text.cuts_words:
-            self.marks_cut_words = True
-        if text.has_unspaced and self.splits_unspaced:
+        self._note(text.traits)
+        if text.traits.has_unspaced and self.splits_unspaced:
             words = _tokens.words(text.documents, False, scratch)
             shortest, pairs = 1 + self.drop_single_letters, self.ngram_range[1] == 1
             return split_unspaced(words, shortest, pairs, scratch)
-        if text.has_cjk:
-            self.left_cjk_whole = True
         return _tokens.words(text.documents, self.drop_single_letters, scratch)
+
+    def _note(self, traits: Traits) -> None:
+        if traits.cuts_words:
+            self.marks_cut_words = True
+        if traits.has_cjk and not self.splits_unspaced:
+            self.left_cjk_whole = True
+
+    def _codes_of_block(self, block: Texts | Spans | Groups, worker: Worker) -> tuple[Array, Array]:
+        if isinstance(block, Groups) or (self.unit, self.ngram_range) != ("char", (1, 1)):
+            return self._codes(self._units(block, worker.scratch), worker)
+        worker.character_cache = cache = worker.character_cache or CharacterCache()
+        return cache.codes(self._squeezed(block, worker.scratch), worker.encode, worker.scratch)
 
     def _codes(self, units: Groups, worker: Worker) -> tuple[Array, Array]:
         """The codes of the n-grams of some units, and their bounds by document."""

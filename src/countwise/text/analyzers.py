@@ -116,6 +116,7 @@ def analysis_of(vectorizer: Any, n_threads: int) -> Analysis:
         as_is = vectorizer.input == "content" and not overrides(vectorizer, "decode")
         analysis = Analysis(reading_of(vectorizer, [decode], as_is), n_threads, normalizer)
         analysis.composes = vectorizer.whole_words
+        analysis.build_analyzer = vectorizer.build_analyzer if as_is else None
 
     analysis.unit, analysis.ngram_range = vectorizer.analyzer, (low, high)
     analysis.pattern, analysis.splits_unspaced = pattern, vectorizer.split_cjk

@@ -4,11 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from countwise.core.arrays import Array, Scratch
+from countwise.core.arrays import Array, Scratch, offsets_of
+from countwise.definitions.keys import to_utf8
+from countwise.kernels.key_sort import sorted_order
+from countwise.kernels.key_table import KeyTable
 from countwise.kernels.sparse_rows import Rows, drop_pruned, renumber, sort_rows
+from countwise.kernels.strings import PADDING, Spans
 from countwise.kernels.threads import PerThread, map_threads
 from countwise.text.analysis import Analysis, in_turns
 from countwise.text.counters import PhraseCounter, TermCounter
+from countwise.text.interpreted import rows_of
 from countwise.text.term_table import Share, TermTable
 from countwise.text.vocabulary import Finder, Vocabulary
 
@@ -36,6 +41,14 @@ class Counted(NamedTuple):
     table: TermTable
     blocks: list[Rows]  # in the corpus's order
     shares: list[Share]  # those of the blocks that hold term ids, and not yet columns
+
+    def in_order(self, n_threads: int) -> tuple[Spans, list[Rows]]:
+        """All terms in the order of their bytes, and the blocks `arranged` for those columns."""
+        terms = self.table.terms
+        if terms.is_sorted:
+            return terms.keys, self.arranged(Vocabulary.whole(terms), n_threads)
+        columns = Vocabulary(terms, sorted_order(terms.keys, n_threads))
+        return columns.keys, self.arranged(columns, n_threads)
 
     def arranged(self, vocabulary: Vocabulary, n_threads: int) -> list[Rows]:
         """The blocks, with sorted columns in the place of term ids. They are handed over."""
@@ -69,6 +82,11 @@ def count_listed(analysis: Analysis, listed: Vocabulary, corpus: Any, keep_rows:
 
 def count_corpus(analysis: Analysis, corpus: Any, keep_rows: bool) -> Counted:
     """Count every term."""
+    if documents := analysis.in_python(corpus):
+        terms = sorted(set().union(*documents))
+        rows, keys = rows_of(documents, terms), [to_utf8(term) for term in terms]
+        table = TermTable.of_rows(_sorted_table(keys), rows)
+        return Counted(table, [rows], [Share.of(table, [rows], rows_ascend=True)])
     counters, turns = analysis.run(lambda: _new_counter(analysis, keep_rows), corpus)
     if not counters:
         return Counted(TermTable(), [], [])
@@ -77,6 +95,11 @@ def count_corpus(analysis: Analysis, corpus: Any, keep_rows: bool) -> Counted:
     shares = [share for shares in by_counter for share in shares]
     shares = _merged(shares, analysis.n_threads)
     return Counted(shares[0].table, in_turns(turns, blocks), shares)
+
+
+def _sorted_table(keys: list[bytes]) -> KeyTable:
+    data = np.frombuffer(bytearray().join([*keys, bytes(PADDING)]), np.uint8)
+    return KeyTable.of_sorted(data, offsets_of(np.fromiter(map(len, keys), np.int64)))
 
 
 def _new_counter(analysis: Analysis, keep_rows: bool) -> PhraseCounter | TermCounter:

@@ -33,6 +33,7 @@ from countwise.text.explanation import explanation
 from countwise.text.export import exported_terms
 from countwise.text.hasher import Hasher, hashed_counts, pack_features
 from countwise.text.idf import Idf, Tfidf
+from countwise.text.interpreted import BUDGET, rows_of
 from countwise.text.matrix import Weighting, assemble, single_row, sorted_entries
 from countwise.text.monitor import TermMonitor
 from countwise.text.parameters import AnalyzerParams, HashingParams, TermParams, TfidfParams
@@ -209,8 +210,10 @@ class TermModel(TextModel[TermParams, VocabularyTable]):
         return TermSpec(self.analyzer, settings, listed, pruning, self._tfidf())
 
     def _transform(self, batch: Batch) -> Any:
-        analysis = analysis_of(self.analyzer, batch.n_threads)
-        return self.matrix(analysis.rows(partial(Finder, self.columns()), batch.X))
+        analysis, columns = analysis_of(self.analyzer, batch.n_threads), self.columns()
+        if BUDGET.spend_on_terms(len(columns)) and (documents := analysis.in_python(batch.X)):
+            return self.matrix([rows_of(documents, columns.names.tolist())])
+        return self.matrix(analysis.rows(partial(Finder, columns), batch.X))
 
     def _transform_short(self, text: str) -> Any:
         params, columns = self.params, self.table.columns()

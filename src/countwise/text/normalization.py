@@ -7,7 +7,8 @@ running interpreter's Unicode data, the first time its page of 256 code points t
 """
 
 import threading
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -57,12 +58,22 @@ class _Translation(NamedTuple):
     pages: Array  # those that one call has relied on
 
 
-class Normalized(NamedTuple):
-    documents: Spans  # with a space on either side of each
+class Traits(NamedTuple):
+    """What normalizing a text has met."""
+
     cuts_words: bool  # a combining mark became a space
     may_compose: bool  # NFC might have changed the text
     has_unspaced: bool  # it holds Chinese or another script without spaces
     has_cjk: bool  # and that script is Chinese or Japanese
+
+    @classmethod
+    def of(cls, flags: int) -> "Traits":
+        return cls(*(bool(flags & flag) for flag in (_CUTS_WORD, _MAY_COMPOSE, _UNSPACED, _CJK)))
+
+
+class Normalized(NamedTuple):
+    documents: Spans  # with a space on either side of each
+    traits: Traits
 
 
 class Normalizer:
@@ -95,9 +106,12 @@ class Normalizer:
             flags = _normalize_all(table, *documents[1:], codes, text, starts, ends)
             new = set(pages.nonzero()[0].tolist()) - known
             if not new:
-                found = (bool(flags & flag) for flag in (_CUTS_WORD, _MAY_COMPOSE, _UNSPACED, _CJK))
-                return Normalized(Spans.of(text, starts, ends), *found)
+                return Normalized(Spans.of(text, starts, ends), Traits.of(flags))
             self._learn(new)
+
+    def traits(self, text: str) -> Traits:
+        """Those that normalizing would find, without a kernel."""
+        return Traits.of(reduce(or_, map(self._flags, set(text)), 0))
 
     def makes_space(self, char: str) -> bool:
         return self._replacement(char) == " "

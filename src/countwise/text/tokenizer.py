@@ -13,7 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
-from countwise.kernels.intrinsics import bytes_above, bytes_other_than, count_bits, store_sums
+from countwise.kernels.intrinsics import (
+    bytes_above,
+    bytes_other_than,
+    count_bits,
+    store_sums,
+    trailing_zeros,
+)
 from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.strings import PADDING, Spans, copy_span
@@ -123,10 +129,10 @@ def _list_bits(mask: int, base: int, out: Array, size: int) -> int:
 @step
 def _last_letters(data: Array, base: int) -> int:
     """A mask of the characters that a space follows. A first byte tells a character's width."""
-    last = ~bytes_other_than(data, base + 1, SPACE)
-    last |= ~bytes_other_than(data, base + 2, SPACE) & bytes_above(data, base, 0xBF)
-    last |= ~bytes_other_than(data, base + 3, SPACE) & bytes_above(data, base, 0xDF)
-    return last | ~bytes_other_than(data, base + 4, SPACE) & bytes_above(data, base, 0xEF)
+    last = _bytes_equal(data, base + 1, SPACE)
+    last |= _bytes_equal(data, base + 2, SPACE) & bytes_above(data, base, 0xBF)
+    last |= _bytes_equal(data, base + 3, SPACE) & bytes_above(data, base, 0xDF)
+    return last | _bytes_equal(data, base + 4, SPACE) & bytes_above(data, base, 0xEF)
 
 
 @kernel
@@ -181,21 +187,47 @@ def _space_out(tokens: Spans, text: Array, starts: Array, ends: Array) -> None:
         used = end + 1
 
 
+@step
+def _bytes_equal(data: Array, position: int, byte: int) -> int:
+    return ~bytes_other_than(data, position, byte)
+
+
+@step
+def _doubtful(data: Array, position: int) -> int:
+    """A mask of the places where two whitespace characters may start. The last is not known."""
+    narrow = ~bytes_above(data, position, SPACE)
+    wide = _bytes_equal(data, position, 0xC2) | _bytes_equal(data, position, 0xE2)
+    wide |= _bytes_equal(data, position, 0xE1) & _bytes_equal(data, position + 1, 0x9A)  # U+1680
+    wide |= _bytes_equal(data, position, 0xE3) & _bytes_equal(data, position + 1, 0x80)  # U+3000
+    return wide | narrow & (narrow | wide) >> 1
+
+
+@step
+def _whitespace_run(data: Array, position: int, end: int, whitespace: Array) -> tuple[int, int]:
+    """Where the whitespace from this position on ends, and its number of characters."""
+    length = 0
+    while position < end:
+        code, width = decode(data, position)
+        if code >= len(whitespace) or not whitespace[at(code)]:
+            break
+        position, length = position + width, length + 1
+    return position, length
+
+
 @kernel
 def _squeeze(documents: Spans, whitespace: Array, text: Array, offsets: Array) -> None:
+    data = documents.data
     used = offsets[0] = 0
     for document in range(len(documents.starts)):
-        position, run_start = documents.starts[document], -1
-        while position < documents.ends[document]:
-            code, width = decode(documents.data, position)
-            blank = code < len(whitespace) and whitespace[at(code)]
-            if blank and run_start >= 0:
-                text[run_start] = SPACE
-                used = run_start + 1
-            else:
-                run_start = used if blank else -1
-                used = copy_span(documents.data, position, position + width, text, used)
-            position += width
+        position, end = documents.starts[document], documents.ends[document]
+        while position < end:
+            clear = min(trailing_zeros(_doubtful(data, position)), _WINDOW - 1)
+            last = min(position + clear, end)
+            used, position = copy_span(data, position, last, text, used), last
+            if clear < _WINDOW - 1 and position < end:
+                after, length = _whitespace_run(data, position, end, whitespace)
+                text[at(used)] = SPACE if length > 1 else data[at(position)]
+                used, position = used + 1, after if length > 1 else position + 1
         offsets[document + 1] = used
 
 
