@@ -25,12 +25,13 @@ from countwise.core.arrays import Array, offsets_of
 from countwise.definitions.keys import MISSING, from_utf8
 from countwise.definitions.term_scores import prefixes, text_of
 from countwise.definitions.tokenizer import in_turn
+from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel
 from countwise.kernels.key_table import KeyTable
-from countwise.kernels.sparse_rows import renumber
+from countwise.kernels.sparse_rows import NO_COLUMN, Rows, drop_pruned, renumber
 from countwise.kernels.strings import Spans
 from countwise.protocol import Batch, InputSchema, Spec
-from countwise.tables.exact import ExactArray
+from countwise.tables.exact import LOOK_AHEAD, ExactArray
 from countwise.tables.statistics import Addends
 from countwise.tables.sums import DenseSums, Sums
 from countwise.text.analyzers import analysis_of, reading_of
@@ -43,16 +44,33 @@ class Documents(NamedTuple):
     """A column of documents. Those that repeat, as titles do, are analyzed once.
 
     Row i has the text t = `codes[i]`, with the distinct terms `entries[bounds[t] : bounds[t + 1]]`.
+    They are in alphabetical order, so that a score is summed in one order wherever its text is.
     """
 
     bounds: Array
     entries: Array
     terms: Spans
     codes: Array
+    n_terms: Array  # of each text, with those that `shared` has dropped
 
     @property
     def size(self) -> int:
         return len(self.codes)
+
+    def shared(self) -> "Documents":
+        """Without the terms of a single row, which cross fitting cannot know. Most n-grams are."""
+        rows_of_text = np.bincount(self.codes, minlength=len(self.n_terms))
+        rows_of_term = np.zeros(self.terms.size, np.uint8)
+        _count_up_to_two(self.bounds, self.entries, rows_of_text, rows_of_term)
+        kept = np.flatnonzero(rows_of_term > 1)
+        new_ids = np.full(self.terms.size, NO_COLUMN, np.int32)
+        new_ids[kept] = np.arange(len(kept), dtype=np.int32)
+        bounds, entries = self.bounds.copy(), self.entries.copy()
+        renumber(entries, new_ids)
+        drop_pruned(Rows(bounds, entries, entries))
+        return self._replace(
+            bounds=bounds, entries=entries[: bounds[-1]], terms=self.terms.take(kept)
+        )
 
     def summed(self, addends: Addends, n_folds: int, n_statistics: int) -> tuple[Sums, Sums]:
         """The statistics of the rows that have each term, and those of all rows."""
@@ -81,11 +99,22 @@ class Documents(NamedTuple):
 
 
 @kernel
-def _add_to_terms(bounds: Array, entries: Array, of_texts: Array, sums: Array) -> None:
+def _count_up_to_two(bounds: Array, entries: Array, of_texts: Array, counts: Array) -> None:
     for text in range(len(of_texts)):
-        for i in range(of_texts.shape[1]):
+        for entry in range(bounds[text], bounds[text + 1]):
+            term = at(entries[at(entry)])
+            counts[term] = min(counts[term] + of_texts[text], 2)
+
+
+@kernel
+def _add_to_terms(bounds: Array, entries: Array, of_texts: Array, sums: Array) -> None:
+    """Most addends are zero. The first other one fetches the sums that the rest then find."""
+    width, last = sums.shape[1], len(entries) - 1
+    for text in range(len(of_texts)):
+        for i in range(width):
             addend = of_texts[text, i]
             for entry in range(bounds[text], bounds[text + 1] if addend else 0):
+                prefetch(sums, entries[at(min(entry + LOOK_AHEAD, last))] * width + i)
                 sums[at(entries[at(entry)]), at(i)] += addend
 
 
@@ -122,22 +151,17 @@ class Analyzer(NamedTuple):
         column = only_column(X, reading_of(AnalyzerParams(), []))
         codes, keys = encode(column if isinstance(column, Sized) else list(column))
         texts = trimmed_texts(keys)
-        if self.analyzer == "prefix":
-            return Documents(*self._prefixes(texts), codes)
-        return Documents(*self._ngrams(texts, n_threads), codes)
+        bounds, entries, terms = (
+            self._prefixes(texts) if self.analyzer == "prefix" else self._ngrams(texts, n_threads)
+        )
+        return Documents(bounds, entries, terms, codes, np.diff(bounds))
 
     def _ngrams(self, texts: Any, n_threads: int) -> tuple[Array, Array, Spans]:
         counted = count_corpus(analysis_of(self.vectorizer, n_threads), texts, keep_rows=True)
-        ids = {id(rows): share.ids for share in counted.shares for rows in share.blocks}
-        sizes = [np.diff(rows.bounds) for rows in counted.blocks]
-        bounds = offsets_of(np.concatenate([np.zeros(0, np.int64), *sizes]))
-        entries, start = np.empty(bounds[-1], np.int32), 0
-        for rows in counted.blocks:
-            end = start + rows.bounds[-1]
-            entries[start:end] = rows.columns[: end - start]
-            renumber(entries[start:end], ids[id(rows)])
-            start = end
-        return bounds, entries, counted.table.terms.keys
+        terms, blocks = counted.in_order(n_threads)
+        sizes = np.concatenate([np.zeros(0, np.int64), *(np.diff(rows.bounds) for rows in blocks)])
+        entries = np.concatenate([np.zeros(0, np.int32), *(rows.columns for rows in blocks)])
+        return offsets_of(sizes), entries, terms
 
     def _prefixes(self, texts: Any) -> tuple[Array, Array, Spans]:
         """`definitions.term_scores.prefixes`, for many texts at once."""

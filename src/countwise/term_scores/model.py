@@ -1,6 +1,6 @@
 """The model behind TermFeaturizer: dense scores for a text, from per-class counts of its terms."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -30,8 +30,9 @@ from countwise.term_scores.documents import Analyzer, Documents, TermScoreSpec
 from countwise.term_scores.monitor import TermScoreMonitor
 from countwise.term_scores.scoring import (
     Scorer,
-    Split,
-    can_be_tested,
+    Splits,
+    fit_in_memory,
+    scores_by_fold,
     splits_by_fold,
     splits_by_time,
     visible_in_training,
@@ -109,7 +110,8 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
         spec = self._spec()
         documents = spec.analyzer.documents(batch.X, batch.n_threads)
         target = spec.labelling.read(batch.y, batch.weights, documents.size)
-        scores = self.cross_fitted(documents, target, self._splits(batch, documents, target))
+        splits = self._splits(batch, target)
+        scores = self.cross_fitted(documents, target, splits, batch.n_threads)
         return self.with_table(spec.table_of(documents, target)), scores
 
     def _spec(self, labels_are_typed: bool = True) -> TermScoreSpec:
@@ -179,14 +181,18 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
         return self.table.lock.read(self.cached, "one", self.analyzer().of_one)(document)
 
     def _scorer(self, table: CountTable, visible: Array | None = None) -> Scorer:
-        (counts,), totals = table.counts.values(), table.totals
-        totals = totals[0] if visible is None else totals[visible].sum(axis=0)
-        sums, smoothing = counts.sums, float(self.params.smoothing)
-        if table.classes is None and visible is None:  # the exact digits would only be copied
-            sums = DenseSums(sums.floats())
-        return Scorer(sums, totals, table.classes is None, smoothing, visible)
+        (counts,) = table.counts.values()
+        return self._scorer_of(table.classes, counts.sums, table.totals, visible)
 
-    def _splits(self, batch: Batch, documents: Documents, target: Target) -> Iterable[Split]:
+    def _scorer_of(
+        self, classes: Any, sums: Sums, totals: Array, visible: Array | None = None
+    ) -> Scorer:
+        totals = totals[0] if visible is None else totals[visible].sum(axis=0)
+        if classes is None and visible is None:  # the exact digits would only be copied
+            sums = DenseSums(sums.floats())
+        return Scorer(sums, totals, classes is None, float(self.params.smoothing), visible)
+
+    def _splits(self, batch: Batch, target: Target) -> Splits:
         slots, cv, seed = target.outcomes.slots, self.params.cv, int(self.params.random_state)
         if batch.times is not None or not isinstance(cv, Integral):
             if batch.groups is not None:
@@ -198,40 +204,52 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
             dealt = folds.group_folds(batch.groups, len(slots), int(cv), seed)
         else:
             dealt = folds.stratified_folds(slots, int(cv), seed)
-        if not can_be_tested(*(shape := (dealt.n_folds, statistics_per_cell(target.classes)))):
-            return splits_by_fold(dealt)
-        sums, overall = documents.summed(Addends(target.outcomes, [dealt.of_row], {}), *shape)
-        visible = visible_in_training(sums, overall.floats()[0], target.classes is None)
-        return splits_by_fold(dealt, visible)
+        return splits_by_fold(dealt)._replace(is_tested=True)
 
-    def cross_fitted(self, documents: Documents, target: Target, splits: Iterable[Split]) -> Array:
-        """Each split is counted anew, so that memory holds the counts of one split at a time."""
-        scores = np.empty((len(score_names(target.classes)), documents.size))
-        cells, n_statistics = np.arange(documents.terms.size), statistics_per_cell(target.classes)
-        for train, test in splits:
-            addends = Addends(target.outcomes, [train.astype(np.int32) - 1], exact={})
-            sums, overall = documents.summed(addends, 1, n_statistics)
-            totals, smoothing = overall.floats()[0, 0], float(self.params.smoothing)
-            scorer = Scorer(sums, totals, target.classes is None, smoothing)
-            scores[:, test] = scorer.scores(documents, cells, test)
-        return scores.T
+    def cross_fitted(
+        self, documents: Documents, target: Target, splits: Splits, n_threads: int = 1
+    ) -> Array:
+        """If the counts of all folds would take much memory, each split is counted anew."""
+        score_names(target.classes)  # it refuses a single class
+        (fold_of, visible, is_tested), documents = splits, documents.shared()
+        shape = len(visible), statistics_per_cell(target.classes)
+
+        def counted(of_row: Array, n_folds: int) -> tuple[Sums, Array]:
+            addends = Addends(target.outcomes, [of_row], exact={})
+            sums, overall = documents.summed(addends, n_folds, shape[1])
+            return sums, overall.floats()[0]
+
+        def scorer(fold: int) -> Scorer:
+            if by_fold is None:
+                return self._scorer_of(target.classes, *counted(visible[fold, fold_of] - 1, 1))
+            return self._scorer_of(target.classes, *by_fold, visible[fold])
+
+        by_fold = counted(fold_of, len(visible)) if fit_in_memory(*shape) else None
+        if by_fold is None:
+            n_threads = 1
+        elif is_tested:
+            visible = visible_in_training(*by_fold, target.classes is None)
+        cells = np.arange(documents.terms.size)
+        return scores_by_fold(scorer, documents, cells, fold_of, n_threads)
 
     def _out_of_fold(self, training: CountTable, visible: Array, batch: Batch) -> Array:
         """The second pass over training rows that were counted by fold, a batch at a time."""
         documents = self.analyzer().documents(batch.X, batch.n_threads)
         cells, n_folds = _cells_of(training, documents.terms), len(training.totals)
         fold_of = folds.hashed_folds(np.asarray(batch.fold_ids), n_folds, self.params.random_state)
-        scores = np.empty((len(score_names(training.classes)), documents.size))
-        for fold in range(n_folds):
-            scorer = self._scorer(training, visible[fold])
-            scores[:, fold_of == fold] = scorer.scores(documents, cells, fold_of == fold)
-        return scores.T
+        return scores_by_fold(
+            lambda fold: self._scorer(training, visible[fold]),
+            documents,
+            cells,
+            fold_of,
+            batch.n_threads,
+        )
 
     def _in_time_order(self, batch: Batch) -> Array:
         documents, classes = self.analyzer().documents(batch.X, batch.n_threads), self.table.classes
         labelling = Labelling("numeric" if classes is None else "classes", classes)
         target = labelling.read(batch.y, batch.weights, documents.size)
-        return self.cross_fitted(documents, target, self._splits(batch, documents, target))
+        return self.cross_fitted(documents, target, self._splits(batch, target), batch.n_threads)
 
     # Looking inside
 

@@ -24,8 +24,8 @@ class TermScoreMonitor:
         self._n_rows = self._n_blank = 0
 
     def add(self, batch: Batch) -> None:
-        bounds, entries, terms, codes = self._analyzer.documents(batch.X, batch.n_threads)
-        sizes = np.diff(bounds)[codes]
+        bounds, entries, terms, codes, sizes = self._analyzer.documents(batch.X, batch.n_threads)
+        sizes = sizes[codes]
         places = np.repeat(bounds[codes] - offsets_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
         self._tally.add(Encoded(entries[places], terms))
         self._n_rows += len(codes)

@@ -1,7 +1,7 @@
 """From documents and the counts of their terms to scores, for new rows and by cross fitting."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,8 +11,11 @@ from countwise.categorical import folds
 from countwise.categorical.correlation import Correlations, visible_folds
 from countwise.core.arrays import Array, offsets_of
 from countwise.definitions.term_scores import document_scores, n_summaries, term_weights
+from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel
+from countwise.kernels.threads import map_threads
 from countwise.kernels.word_table import distinct_words
+from countwise.tables.exact import LOOK_AHEAD
 from countwise.tables.statistics import weight_columns
 from countwise.tables.sums import Sums, blocks
 from countwise.term_scores.documents import Documents
@@ -21,13 +24,15 @@ _BLOCK_VALUES = 2**22  # weights that are held at a time, whatever the number of
 _FEWEST_FOLDS, _MOST_VALUES_OF_TERM = 5, 60
 _SATURATION = 10.0  # documents. Terms with more count about equally
 _PERIODS = 20  # that rows in time order are cut into
+_WORTH_THREADS = 2**16  # entries
 
 
-class Split(NamedTuple):
-    """Masks of the rows that are counted, and of those that are scored from them."""
+class Splits(NamedTuple):
+    """The rows of fold f are scored from those of the folds that the mask `visible[f]` picks."""
 
-    train: Array
-    test: Array
+    fold_of: Array
+    visible: Array
+    is_tested: bool = False  # whether `visible_in_training` is to narrow them
 
 
 class Scorer(NamedTuple):
@@ -42,17 +47,19 @@ class Scorer(NamedTuple):
     def scores(self, documents: Documents, cells: Array, rows: Array | slice) -> Array:
         """A row for each feature and a column for each of these rows. Term t has `cells[t]`."""
         codes, distinct = distinct_words(documents.codes[rows].astype(np.int64))
-        bounds, entries, found = documents.bounds, documents.entries, []
-        places, used = np.full(len(cells), -1, np.int32), np.empty(len(cells), np.int32)
-        for block in _blocks(np.diff(bounds)[distinct], _BLOCK_VALUES // len(self.totals)):
-            texts = distinct[block]
-            terms = used[: _number_terms(bounds, entries, texts, places, used)]
-            sizes, weights = self.weights(cells[terms])
-            out = np.zeros((len(texts), len(weights) * n_summaries(len(weights)) + 2))
-            _summarize(
-                bounds, entries, texts, places, sizes > 0, np.ascontiguousarray(weights.T), out
-            )
+        sizes, found = np.diff(documents.bounds)[distinct], []
+        places, used = np.full(len(cells), -1, np.int32), np.empty(len(cells) + 1, np.int32)
+        for block in _blocks(sizes, _BLOCK_VALUES // len(self.totals)):
+            texts, bounds = distinct[block], offsets_of(sizes[block])
+            entries = np.empty(bounds[-1], np.int32)
+            terms = used[: _number_terms(*documents[:2], texts, places, used, entries)]
             places[terms] = -1
+            counts, weights = self.weights(cells[terms])
+            weights = np.where(counts[:, None] > 0, weights.T, np.nan)
+            out = np.zeros((len(texts), weights.shape[1] * n_summaries(weights.shape[1]) + 2))
+            _summarize(
+                bounds, entries, documents.n_terms[texts], np.ascontiguousarray(weights), out
+            )
             found.append(out)
         return np.concatenate(found).T.take(codes, axis=1)
 
@@ -72,6 +79,28 @@ class Scorer(NamedTuple):
         return sizes, term_weights(stats, self.totals, self.is_numeric, self.smoothing)
 
 
+def scores_by_fold(
+    scorer: Callable[[int], Scorer],
+    documents: Documents,
+    cells: Array,
+    fold_of: Array,
+    n_threads: int,
+) -> Array:
+    """The features of each row, by the scorer of its fold."""
+    rows_of_fold = {fold: np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of).tolist()}
+    found = map_threads(
+        lambda fold: scorer(fold).scores(documents, cells, rows_of_fold[fold]),
+        rows_of_fold,
+        n_threads if len(documents.entries) > _WORTH_THREADS else 1,
+    )
+    if not found:
+        return scorer(0).scores(documents, cells, slice(None)).T
+    scores = np.empty((len(found[0]), documents.size))
+    for rows in rows_of_fold.values():
+        scores[:, rows] = found.pop(0)
+    return scores.T
+
+
 def visible_in_training(sums: Sums, totals: Array, is_numeric: bool) -> Array:
     """For each fold, those that it learns from: `visible_folds`, for the terms of a text.
 
@@ -80,36 +109,31 @@ def visible_in_training(sums: Sums, totals: Array, is_numeric: bool) -> Array:
     """
     n_folds, columns = len(totals), slice(1, 2) if is_numeric else slice(-1)
     visible, weights = ~np.eye(n_folds, dtype=bool), weight_columns(is_numeric)
-    if not can_be_tested(*totals.shape):
+    if n_folds < _FEWEST_FOLDS or not fit_in_memory(*totals.shape):
         return visible
     of_folds = totals[:, weights].sum(axis=1, keepdims=True)
     means, products = totals[:, columns] / np.where(of_folds, of_folds, 1), np.zeros(visible.shape)
     for block in blocks(sums.shape):
-        stats = sums.take(block).floats()
-        sizes = np.einsum("tf->t", stats[:, :, -1])
-        stats, sizes = stats[sizes > 1], sizes[sizes > 1]
-        expected = np.einsum("tfs->tf", stats[:, :, weights])[:, :, None] * means
-        deviations = (stats[:, :, columns] - expected) / np.sqrt(sizes + _SATURATION)[:, None, None]
-        products += np.tensordot(deviations, deviations, ((0, 2), (0, 2)))
+        stats = np.ascontiguousarray(sums.take(block).floats())
+        _add_products(stats, is_numeric, means, np.empty(means.shape), products)
     pairs = np.array([products[np.triu(np.outer(some, some), 1)] for some in visible])
     errors = pairs.std(axis=1, ddof=1) / np.sqrt(pairs.shape[1])
     return visible_folds(visible, Correlations(pairs.mean(axis=1), errors))
 
 
-def can_be_tested(n_folds: int, n_statistics: int) -> bool:
-    """The test needs several pairs of folds, and memory for the counts of all folds at once."""
-    return n_folds >= _FEWEST_FOLDS and n_folds * n_statistics <= _MOST_VALUES_OF_TERM
+def fit_in_memory(n_folds: int, n_statistics: int) -> bool:
+    """Whether the counts of all folds may be held at once."""
+    return n_folds * n_statistics <= _MOST_VALUES_OF_TERM
 
 
-def splits_by_fold(dealt: folds.Folds, visible: Array | None = None) -> Iterator[Split]:
-    seen = ~np.eye(dealt.n_folds, dtype=bool) if visible is None else visible
-    return (Split(seen[fold][dealt.of_row], dealt.of_row == fold) for fold in range(dealt.n_folds))
+def splits_by_fold(dealt: folds.Folds) -> Splits:
+    return Splits(dealt.of_row, ~np.eye(dealt.n_folds, dtype=bool))
 
 
-def splits_by_time(timeline: folds.Timeline) -> Iterator[Split]:
+def splits_by_time(timeline: folds.Timeline) -> Splits:
     """An expanding window: each period learns from those before it. A moment is never divided."""
     period = timeline.bounds[timeline.moment_of] * _PERIODS // len(timeline.order)
-    return (Split(period < number, period == number) for number in np.unique(period))
+    return Splits(period, np.tri(_PERIODS, k=-1, dtype=bool))
 
 
 def _blocks(sizes: Array, n_entries: int) -> list[slice]:
@@ -120,45 +144,72 @@ def _blocks(sizes: Array, n_entries: int) -> list[slice]:
 
 
 @kernel
-def _number_terms(bounds: Array, entries: Array, texts: Array, places: Array, used: Array) -> int:
-    """List the terms of these texts in `used`, and note each one's place. Returns their number."""
-    n_used = 0
+def _add_products(
+    stats: Array, is_numeric: bool, means: Array, deviations: Array, products: Array
+) -> None:
+    """For each pair of folds, add how far they agree in each term's deviations from their means."""
+    (n_folds, n_labels), last = means.shape, at(stats.shape[2] - 1)
+    for term in range(len(stats)):
+        size = 0.0
+        for fold in range(n_folds):
+            size += stats[term, fold, last]
+        if size <= 1:
+            continue
+        for fold in range(n_folds):
+            weight = 0.0
+            for label in range(n_labels):  # the one of a numeric target has its weight here
+                weight += stats[term, fold, label]
+            for label in range(n_labels):
+                found = stats[term, fold, at(label + is_numeric)]
+                deviations[fold, label] = found - weight * means[fold, label]
+        importance = 1 / (size + _SATURATION)
+        for label in range(n_labels):
+            for later in range(n_folds):
+                factor = deviations[later, label] * importance
+                for fold in range(later):
+                    products[fold, later] += factor * deviations[fold, label]
+
+
+@kernel
+def _number_terms(
+    bounds: Array, entries: Array, texts: Array, places: Array, used: Array, out: Array
+) -> int:
+    """List the terms of these texts in `used`, and write each entry's place there to `out`.
+
+    Returns the number of terms. `places` is by term, and starts as -1.
+    """
+    n_used, size, last = 0, 0, len(entries) - 1
     for text in texts:
         for entry in range(bounds[text], bounds[text + 1]):
+            prefetch(places, entries[at(min(entry + LOOK_AHEAD, last))])
             term = entries[at(entry)]
-            if places[at(term)] < 0:
-                places[at(term)], used[at(n_used)] = n_used, term
-                n_used += 1
+            place = places[at(term)]
+            is_new = int(place < 0)  # a branch would be hard to predict
+            used[at(n_used)] = term
+            places[at(term)] = out[at(size)] = place + (n_used + 1 & -is_new)
+            n_used, size = n_used + is_new, size + 1
     return n_used
 
 
 @kernel
-def _summarize(
-    bounds: Array,
-    entries: Array,
-    texts: Array,
-    places: Array,
-    is_known: Array,
-    weights: Array,
-    out: Array,
-) -> None:
-    """`document_scores` for each of these texts. Term t has the weights `weights[places[t]]`."""
+def _summarize(bounds: Array, entries: Array, n_terms: Array, weights: Array, out: Array) -> None:
+    """`document_scores` for each text. The weights of a term that is not known are NaN."""
     n_scores, width = weights.shape[1], out.shape[1]
-    for i in range(len(texts)):
-        start, end, n_known = bounds[texts[i]], bounds[texts[i] + 1], 0
+    for text in range(len(out)):
+        n_known = 0
         for score in range(n_scores):
             total, highest, lowest, n_known = 0.0, -math.inf, math.inf, 0
-            for entry in range(start, end):
-                place = at(places[at(entries[at(entry)])])
-                weight, known = weights[place, at(score)], is_known[place]
-                total += weight * known  # a branch would be hard to predict
-                highest = max(highest, weight if known else -math.inf)
-                lowest = min(lowest, weight if known else math.inf)
-                n_known += known
+            for entry in range(bounds[text], bounds[text + 1]):
+                weight = weights[at(entries[at(entry)]), at(score)]
+                is_known = not math.isnan(weight)
+                total += weight if is_known else 0.0
+                highest = weight if weight > highest else highest
+                lowest = weight if weight < lowest else lowest
+                n_known += is_known
             if n_known:
-                out[i, score] = total / math.sqrt(n_known)
+                out[text, score] = total / math.sqrt(n_known)
                 if width > n_scores + 2:
-                    out[i, n_scores + score] = highest
+                    out[text, n_scores + score] = highest
                 if width > 2 * n_scores + 2:
-                    out[i, 2 * n_scores + score] = lowest
-        out[i, width - 2], out[i, width - 1] = end - start, n_known / max(end - start, 1)
+                    out[text, 2 * n_scores + score] = lowest
+        out[text, width - 2], out[text, width - 1] = n_terms[text], n_known / max(n_terms[text], 1)
