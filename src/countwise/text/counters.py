@@ -22,6 +22,9 @@ _TALLY = np.dtype([("in_document", "i4"), ("documents", "i4"), ("occurrences", "
 _MOST_TALLIED = 2**31 - 1
 _LOOK_AHEAD = 32
 
+# A corpus of several large blocks gets room at once: each step of growing touches fresh memory.
+_FEW_TERMS, _LARGE_BLOCK, _FIRST_ROOM = 2**9, 2**13, 2**16 - 1
+
 # A batch's documents, words and phrases together, of about 10 bytes each. It bounds the memory of
 # a stream. Many threads get smaller batches, down to an eighth.
 _MOST_WAITING = 2**24
@@ -36,18 +39,21 @@ class TermCounter(Worker):
 
     def __init__(self, keeps_rows: bool) -> None:
         super().__init__(keeps_rows)
-        self._terms, self._n_documents = KeyTable(), 0
+        self._terms, self._room, self._n_documents = KeyTable(), 0, 0
         self._tallies, self._n_tallied = np.zeros(0, _TALLY), 0
         self._counts = np.zeros((0, 2))
 
     def encode(self, terms: Spans) -> Array:
+        if not self._room and len(self._terms) >= _FEW_TERMS and terms.size >= _LARGE_BLOCK:
+            self._room = _FIRST_ROOM
+            self._terms.reserve(_FIRST_ROOM)
         return self._terms.add(terms, self.scratch)
 
     def rows(self, codes: Array, bounds: Array, counts: Array | None = None) -> Rows:
         n_terms = len(codes) if counts is None else int(counts.sum())
         if self._n_tallied + n_terms > _MOST_TALLIED:
             self._widen()
-        self._tallies = with_room(self._tallies, len(self._terms))
+        self._tallies = with_room(self._tallies, max(len(self._terms), self._room))
         rows = self.store.reserve(len(bounds) - 1, len(codes))
         _tally(codes, bounds, self._tallies, rows)
         if counts is not None:
@@ -65,7 +71,7 @@ class TermCounter(Worker):
     def _widen(self) -> None:
         """Move the narrow tallies into the counts."""
         tallies = self._tallies[: len(self._terms)]
-        self._counts = with_room(self._counts, len(self._terms))
+        self._counts = with_room(self._counts, max(len(self._terms), self._room))
         self._counts[: len(tallies), 0] += tallies["documents"]
         self._counts[: len(tallies), 1] += tallies["occurrences"]
         self._tallies, self._n_tallied = np.zeros(0, _TALLY), 0

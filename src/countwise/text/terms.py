@@ -80,7 +80,9 @@ def check_terms(keys: Spans) -> None:
 def alphabetical(terms: KeyTable, ids: Array, n_threads: int) -> Array:
     """Some ascending ids, at least one, in the order of their terms."""
     keys = terms.keys
-    if not terms.is_sorted:
+    if not terms.is_sorted and len(ids) == keys.size:
+        ids = sorted_order(keys, n_threads)
+    elif not terms.is_sorted:
         ids = ids[sorted_order(keys.take(ids), n_threads)]
     if keys.data[keys.starts[ids[-1]]] == _LITERAL[0]:  # literals sort last
         values = unpack_terms(keys.take(ids))
