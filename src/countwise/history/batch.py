@@ -194,7 +194,7 @@ def slide(
     out: Array = np.empty((len(queries.times), len(layout.names)), layout.recipe.dtype)
     order, n_sources = time_order(queries.times), len(layout.sources)
     queries = queries._replace(codes=list(map(np.ascontiguousarray, queries.codes)))
-    size = min(max(_NUMBERS_PER_BLOCK // (2 * layout.n_numbers * n_sources), 16), len(order))
+    size = min(max(_NUMBERS_PER_BLOCK // (layout.n_numbers * n_sources), 16), len(order))
 
     def answer(rows: Array) -> None:
         start = queries.times.item(rows[0])

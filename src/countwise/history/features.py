@@ -30,7 +30,7 @@ from countwise.history.index import SUPERSEDED_OF, Index, Stream
 from countwise.history.schema import Recipe, Schema, requests_of
 from countwise.history.sliding import SlidingWindows
 from countwise.kernels.calls import Call, bindable
-from countwise.kernels.jit import step
+from countwise.kernels.jit import at, step
 
 _WORDS = {feature: word for kind in AGGREGATES for feature, word in kind.features.items()}
 # What the parameter `features` may ask for. Distinct counts have a parameter of their own.
@@ -292,16 +292,22 @@ def _label_readers(
 @bindable
 def prior_writer(totals: Array, is_numeric: bool, out: Array) -> None:
     """Each class's share from a row of counts for each, or the mean from a count and a sum."""
-    for first in range(0, out.shape[1], totals.shape[1]):
-        for q in range(totals.shape[1]):
-            if is_numeric:
-                out[0, first + q] = totals[1, q] / totals[0, q] if totals[0, q] else np.nan
-                continue
-            total = 0.0
-            for slot in range(len(totals)):
-                total += max(totals[slot, q], UNSEEN_CLASS)
-            for slot in range(len(out)):
-                out[slot, first + q] = max(totals[slot, q], UNSEEN_CLASS) / total
+    n = totals.shape[1]
+    for slot in range(len(out)):
+        shares = out[slot]
+        if is_numeric:
+            for q in range(n):
+                shares[q] = totals[1, q] / totals[0, q] if totals[0, q] else np.nan
+        else:
+            for q in range(n):
+                shares[q] = 0.0
+            for other in range(len(totals)):
+                for q in range(n):
+                    shares[q] += max(totals[other, q], UNSEEN_CLASS)
+            for q in range(n):
+                shares[q] = max(totals[slot, q], UNSEEN_CLASS) / shares[q]
+        for q in range(n, len(shares)):
+            shares[at(q)] = shares[at(q - n)]
 
 
 @bindable

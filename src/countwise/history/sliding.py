@@ -28,7 +28,7 @@ from countwise.history.index import ARCHIVED, KEYED, Index, Stream
 from countwise.history.series import compiled_split
 from countwise.kernels.calls import Call, Calls, bindable
 from countwise.kernels.intrinsics import address_of, store_sums
-from countwise.kernels.jit import at, kernel
+from countwise.kernels.jit import at, kernel, step
 
 _FEATURES = frozenset({"total", "sum", "mean", "since"})
 _MOST_CLASSES = 8  # every entry has a number for each
@@ -48,7 +48,7 @@ def can_slide(requests: Mapping[Stream, Request], n_slots: int) -> bool:
 class _Queue(NamedTuple):
     """Entries in time order."""
 
-    times: Array
+    times: Array  # before the delay of their timeline
     codes: Array  # [entry, key set]
     addends: Array  # [entry, number]: what each adds to the totals
 
@@ -165,7 +165,7 @@ class SlidingWindows:
         """The calls that move the edges, and where they note each query's totals and last times."""
         (lags, edges, totals, latest), (times, codes, addends) = state, self._queue
         passed = np.zeros((len(edges) + 1, len(keys), totals.shape[2]), np.int64)
-        shared = times[: self._size], codes, addends, self._first_keys, moments, keys
+        shared = times[: self._size], self._delay, codes, addends, self._first_keys, moments, keys
         last, calls = np.empty((len(keys), self._n_slots), latest.dtype), []
         if Statistic("since") in self.rows:
             calls.append(_note_times(*shared, edges[-1:], latest, last))
@@ -184,7 +184,10 @@ class SlidingWindows:
         order, size = line.order, len(line.times)
         codes = line.codes[:, :n_key_sets] if self._is_keyed else np.zeros((size, 1), np.int32)
         slots = np.zeros(size, np.int16) if line.slots is None else line.slots
-        columns = [line.times + line.delay if line.delay else line.times, codes, slots, line.values]
+        columns, self._delay = (
+            [line.times, codes, slots, line.values],
+            self._lags.dtype.type(line.delay),
+        )
         is_in_order = len(order) == size and (order[1:] > order[:-1]).all()
         times, codes, slots, values = (
             np.ascontiguousarray(column) if is_in_order else column.take(order, axis=0)
@@ -193,7 +196,7 @@ class SlidingWindows:
         self._widen(values)
         numbers = [n if isinstance(n, tuple) else (-1, n) for n in self._numbers()]
         meanings = np.array([(i, -1 if n is None else n) for i, n in numbers])
-        addends = np.empty((len(times), len(numbers)), np.int32)
+        addends = np.empty((len(times), len(numbers)), np.int32 if self._columns else np.int8)
         _write_addends(slots, values, meanings, addends)
         return _Queue(times, codes, addends)
 
@@ -220,13 +223,15 @@ class SlidingWindows:
 
 @intrinsic
 def _add_lanes(_: Any, totals: Any, to: Any, addends: Any, start: Any) -> Any:
-    """`totals[to : to + 4] += addends[start : start + 4]`, for flat int64 and int32."""
+    """`totals[to : to + 4] += addends[start : start + 4]`, for flat int64 and any narrower integers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        wide, narrow = (ir.VectorType(ir.IntType(bits), _LANES) for bits in (64, 32))
+        wide, narrow = (
+            ir.VectorType(ir.IntType(bits), _LANES) for bits in (64, addends.dtype.bitwidth)
+        )
         target = address_of(context, builder, signature.args[0], args, wide, _LANES)
         source = address_of(context, builder, signature.args[2], args[2:], narrow, _LANES)
-        added = builder.sext(builder.load(source, align=4), wide)
+        added = builder.sext(builder.load(source, align=1), wide)
         builder.store(builder.add(builder.load(target, align=8), added), target, align=8)
 
     return types.void(totals, types.int64, addends, types.int64), emit
@@ -260,6 +265,7 @@ def _find_keys(series: Array, first_keys: Array, keys: Array) -> None:
 @bindable
 def _move(
     times: Array,
+    delay: Tick,
     codes: Array,
     addends: Array,
     first_keys: Array,
@@ -271,26 +277,39 @@ def _move(
     noted: Array,
 ) -> None:
     """Move an edge to `lag` before each moment, and note the totals of the keys asked for then."""
-    i, width, n_sources = edge[0], addends.shape[1], len(keys) // len(moments)
-    for lane in range(0, width, _LANES):
-        i = edge[0]
-        for row in range(len(moments)):
-            moment = moments[at(row)]
-            far = moment - lag
-            while i < len(times) and (times[at(i)] <= far) & (times[at(i)] < moment):
-                for k in range(codes.shape[1]):
-                    key = first_keys[at(k)] + codes[at(i), at(k)]
+    arguments = times, delay, codes, addends, first_keys, moments, keys, lag, edge[0], totals, noted
+    shape = codes.shape[1], len(keys) // len(moments), addends.shape[1]
+    if shape == (1, 1, _LANES):  # for the usual shapes, the compiler unrolls the loops
+        edge[0] = _merge(arguments, 1, 1, _LANES)
+    elif shape == (2, 2, _LANES):
+        edge[0] = _merge(arguments, 2, 2, _LANES)
+    else:
+        edge[0] = _merge(arguments, *shape)
+
+
+@step
+def _merge(arguments: tuple[Any, ...], n_key_sets: int, n_sources: int, width: int) -> int:
+    times, delay, codes, addends, first_keys, moments, keys, lag, i, totals, noted = arguments
+    for row in range(len(moments)):
+        moment = moments[at(row)]
+        far = moment - lag
+        while i < len(times) and (times[at(i)] + delay <= far) & (times[at(i)] + delay < moment):
+            for k in range(n_key_sets):
+                key = first_keys[at(k)] + codes[at(i), at(k)]
+                for lane in range(0, width, _LANES):
                     _add_lanes(totals, key * width + lane, addends, i * width + lane)
-                i += 1
-            for source in range(n_sources):
-                q = source * len(moments) + row
+            i += 1
+        for source in range(n_sources):
+            q = source * len(moments) + row
+            for lane in range(0, width, _LANES):
                 store_sums(noted, q * width + lane, totals, keys[at(q)] * width + lane, 0)
-    edge[0] = i
+    return i
 
 
 @bindable
 def _note_times(
     times: Array,
+    delay: Tick,
     codes: Array,
     addends: Array,
     first_keys: Array,
@@ -303,12 +322,12 @@ def _note_times(
     """Go ahead of the near edge, and note the last time of each class of the keys asked for."""
     i, n_slots = edge[0], latest.shape[1]
     for row in range(len(moments)):
-        while i < len(times) and times[at(i)] < moments[at(row)]:
+        while i < len(times) and times[at(i)] + delay < moments[at(row)]:
             slot = 0
             for other in range(1, n_slots):
                 slot += other * addends[at(i), at(other)]
             for k in range(codes.shape[1]):
-                latest[at(first_keys[at(k)] + codes[at(i), at(k)]), at(slot)] = times[at(i)]
+                latest[at(first_keys[at(k)] + codes[at(i), at(k)]), at(slot)] = times[at(i)] + delay
             i += 1
         for q in range(row, len(keys), len(moments)):
             for slot in range(n_slots):

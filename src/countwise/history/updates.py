@@ -64,7 +64,8 @@ def _only_new_events(
     if history.size or is_merge:
         room = _written(history.room, history.size, events._replace(label_times=known))
     else:  # the codes are the reader's own, and times and values never change, so they need no copy
-        room = events._replace(labels=events.labels.copy(), label_times=known.copy())
+        known = known.copy() if known is events.label_times else known
+        room = events._replace(labels=events.labels.copy(), label_times=known)
     corrections = {history.size + row: held for row, held in rows.corrections.items()}
     size, changed = history.size + events.size, (_NO_ROWS, room.labels[:0], known[:0], corrections)
     numbers = history.numbers.union(rows.numbers)
