@@ -11,7 +11,7 @@ There are three ways, which give the same numbers:
 
 from collections.abc import Mapping, Sequence
 from struct import Struct
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -191,8 +191,10 @@ def slide(
     layout: Layout, windows: Mapping[Stream, SlidingWindows], queries: Queries, n_threads: int
 ) -> Array:
     """The features from sliding windows. With several threads, each slides a copy of them."""
-    out: Array = np.empty((len(queries.times), len(layout.names)), layout.recipe.dtype)
     order, n_sources = time_order(queries.times), len(layout.sources)
+    # Rows that are in order are written by column, as the blocks and most output formats have them.
+    by: Literal["C", "F"] = "F" if (order[1:] > order[:-1]).all() else "C"
+    out: Array = np.empty((len(order), len(layout.names)), layout.recipe.dtype, by)
     queries = queries._replace(codes=list(map(np.ascontiguousarray, queries.codes)))
     size = min(max(_NUMBERS_PER_BLOCK // (layout.n_numbers * n_sources), 16), len(order))
 
@@ -306,8 +308,8 @@ def _deliverer(
     """The call that writes a source's features, for the queries from `start` on."""
     wanted = np.array([feature.row for feature in source.features], np.int64)
     series = evaluator.series[: 0 if source.is_category else None]
-    fill = layout.recipe.fill
-    return _deliver(evaluator.numbers, series, start, wanted, fill, rows, first_column, out)
+    arguments = evaluator.numbers, series, start, wanted, layout.recipe.fill, rows, first_column
+    return _deliver(*arguments, out) if out.flags.c_contiguous else _copy_columns(*arguments, out.T)
 
 
 @bindable
@@ -335,3 +337,22 @@ def _deliver(
         for column in range(len(wanted)):
             value = numbers[at(wanted[column]), at(start + q)]
             features[column] = value if value == value and has_key else fill
+
+
+@bindable
+def _copy_columns(
+    numbers: Array,
+    series: Array,
+    start: int,
+    wanted: Array,
+    fill: float,
+    rows: Array,
+    first: int,
+    columns: Array,
+) -> None:
+    """`_deliver`, for rows that follow each other and an output that is laid out by column."""
+    for column in range(len(wanted)):
+        values, features = numbers[wanted[column], start:], columns[first + column, rows[0] :]
+        for q in range(rows[-1] - rows[0] + 1):
+            has_key = not len(series) or series[at(start + q)] >= 0
+            features[q] = values[q] if (values[q] == values[q]) & has_key else fill

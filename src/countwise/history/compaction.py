@@ -5,7 +5,6 @@ it follows the bulk of the events, and not the latest: an event is old once a fi
 on, and at least five, lie more than `keep` after the time that its label is due.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -116,7 +115,7 @@ def _with_archived(history: History, recipe: Recipe, is_old: Array, until: Tick)
         max(times.max().item() for times in latest if len(times)),
         _digest(history, old),
     )
-    rest.compacted = _together(history.compacted, added)
+    rest.compacted = history.compacted.together(added)
     return rest
 
 
@@ -172,23 +171,6 @@ def _digest(history: History, rows: Array) -> int:
     return int(hashes.sum()) % 2**64
 
 
-def _together(ours: Compacted, theirs: Compacted) -> Compacted:
-    def either(choose: Callable[[list[Tick]], Tick], field: str) -> Tick | None:
-        times = getattr(ours, field), getattr(theirs, field)
-        known = [time for time in times if time is not None]
-        return choose(known) if known else None
-
-    return Compacted(
-        ours.n_events + theirs.n_events,
-        ours.n_labels + theirs.n_labels,
-        either(min, "first"),
-        either(max, "last"),
-        either(max, "watermark"),
-        (ours.digest + theirs.digest) % 2**64,
-        either(max, "unlinked_until"),
-    )
-
-
 # Merging
 
 
@@ -212,7 +194,7 @@ def merged_archives(
     added, aggregates = theirs.recoded_archives(codes_of), lasting_aggregates(ours, recipe)
     archives = {s: a.joined(added[s], aggregates.get(s, [])) for s, a in ours.archives.items()}
     return replace(
-        ours, archives=archives, compacted=_together(ours.compacted, theirs.compacted)
+        ours, archives=archives, compacted=ours.compacted.together(theirs.compacted)
     ), theirs
 
 

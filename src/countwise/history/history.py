@@ -53,6 +53,21 @@ class Compacted(NamedTuple):
     # from the start, and up to this time a label is taken without finding its event.
     unlinked_until: Tick | None = None
 
+    def together(self, other: "Compacted") -> "Compacted":
+        def either(choose: Callable[..., Tick | None], field: str) -> Tick | None:
+            times = getattr(self, field), getattr(other, field)
+            return choose((time for time in times if time is not None), default=None)
+
+        return Compacted(
+            self.n_events + other.n_events,
+            self.n_labels + other.n_labels,
+            either(min, "first"),
+            either(max, "last"),
+            either(max, "watermark"),
+            (self.digest + other.digest) % 2**64,
+            either(max, "unlinked_until"),
+        )
+
 
 class Update(NamedTuple):
     """A checked change of one version of a history. The new events are already in `room`."""

@@ -30,6 +30,7 @@ from countwise.history.schema import Recipe, Schema, check_lengths
 from countwise.history.shuffle import HistoryShufflePlan
 from countwise.history.spec import HistorySpec, InOrder, frame_of, labels_in
 from countwise.history.stored import decode_history, encode_history
+from countwise.history.survey import TIMES_FOR_A_STEP, Survey
 from countwise.history.table import HistoryTable, RowBatch, cannot_forget
 from countwise.history.transformer import HistoryTransformer
 from countwise.model import Model
@@ -43,12 +44,14 @@ from countwise.protocol import (
     require_same,
 )
 
-_FEWEST_FOR_A_STEP, _MOST_FOR_A_STEP = 4, 10_000  # different times
+_FEWEST_FOR_A_STEP = 4  # different times
 
 
 class HistoryModel(Model[HistoryParams, HistoryTable]):
     name, params_class = "HistoryFeaturizer", HistoryParams
     categories = Categories()  # of the table that it is a part of
+    is_kept = True  # False if nothing is wanted but the features of its training rows
+    _compares_rows = True  # as in a Survey
     _settings: tuple[HistoryParams | None, Any] = None, None  # and the parameters they are of
     _suits: HistoryParams | None = None  # the parameters that are known to suit the table
 
@@ -65,6 +68,14 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
     def with_categories(self, categories: Categories) -> Self:
         return self.replaced(categories=categories, _settings=(None, None), _suits=None)
 
+    def for_features_only(self, compares_rows: bool) -> Self:
+        """The unfitted model that holds no more than the features of its training rows need."""
+        if self.params.keep is not None:
+            return self
+        if self.params.id is None:
+            return self.replaced(is_kept=False, _compares_rows=compares_rows)
+        return self.with_params(keep=self.least_keep)  # it takes the ids to count the events
+
     # Counting
 
     def spec(self, data: DataSource, *, training: bool = False) -> HistorySpec:
@@ -73,7 +84,10 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
         if is_open and (labels := data.labels()) is not None:
             spec = replace(spec, labelling=spec.labelling.settled(labels))
         needs_order = training or (params.id is not None and params.keep is not None)
-        return replace(spec, compacts=not needs_order or data.in_order(params.time))
+        spec = replace(spec, compacts=not needs_order or data.in_order(params.time))
+        if training and spec.compacts and not self.is_kept:
+            return Survey(**vars(spec), compares_rows=self._compares_rows)
+        return spec
 
     def first_spec(self, batch: Batch) -> HistorySpec:
         return self._spec()
@@ -222,7 +236,12 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
         if not training.compacts:
             return shape._replace(transform_batch=self.replaced(table=training).as_of)
         kind = "numeric" if history.classes is None else "classes"
-        spec = HistorySpec(history.schema, self.recipe, Labelling(kind, history.classes))
+        spec = HistorySpec(
+            history.schema,
+            self.recipe,
+            Labelling(kind, history.classes),
+            refuses_leaks=not self.is_kept,
+        )
         return shape._replace(
             input_schema=spec.input_schema,
             transform_batch=partial(_training_features, InOrder(spec)),
@@ -350,7 +369,7 @@ def _warn_of_empty_windows(history: History, recipe: Recipe) -> None:
     if clock is None or not recipe.finite or recipe.finite[0].dated != clock.dated:
         return
     shortest = min(recipe.finite)
-    for some in (times[:_MOST_FOR_A_STEP], times):
+    for some in (times[:TIMES_FOR_A_STEP], times):
         gaps = np.diff(np.unique(some))
         if (gaps < shortest.size).any():
             return

@@ -186,6 +186,11 @@ class Reader:
         wanted = [s for s in schema.coded if s in schema.key_sets or s[0] in columns]
         return self._rows(self.times(), wanted, self.values(columns), y, labelling, True)
 
+    def times_and_labels(self, y: Any, labelling: Labelling) -> Rows:
+        """Events whose keys and values are unknown."""
+        values = np.broadcast_to(np.nan, (self.frame.n_rows, len(self.schema.values)))
+        return self._rows(self.times(), (), values, y, labelling, True)
+
     def labels(self, y: Any, labelling: Labelling) -> Rows:
         """Rows that name events: by their ids, or else by their keys and times."""
         schema, names = self.schema, self.frame.names

@@ -20,7 +20,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from countwise.columns.times import Tick
-from countwise.core.arrays import Array, offsets_of, with_room
+from countwise.core.arrays import Array, offsets_of
 from countwise.history.aggregates.base import Request, Statistic
 from countwise.history.aggregates.exact_sum import BitRange, digit, spanning, unit_of
 from countwise.history.events import Timeline
@@ -99,13 +99,19 @@ class SlidingWindows:
         elif (room < n_keys).any():
             self.keep_keys(list(map(np.arange, room)), np.maximum(room, 2 * np.array(n_keys)))
         if not self._size:
-            self._queue, self._size = new, len(new.times)
+            self._queue, self._size, self._owns_queue = new, len(new.times), False
             return
         start, stop = self._edges.min(), self._size
         if stop + len(new.times) > len(self._queue.times):
-            size = 2 * (stop - start + len(new.times))
-            self._queue = _Queue(*(with_room(column[start:stop], size) for column in self._queue))
-            self._edges, stop = self._edges - start, stop - start
+            held, size = (
+                [column[start:stop] for column in self._queue],
+                stop - start + len(new.times),
+            )
+            if 3 * size > 2 * len(self._queue.times) or not self._owns_queue:
+                self._queue = _Queue(*(np.empty((2 * size, *c.shape[1:]), c.dtype) for c in held))
+            for column, own in zip(self._queue, held, strict=True):
+                column[: len(own)] = own
+            self._edges, stop, self._owns_queue = self._edges - start, stop - start, True
         self._size = stop + len(new.times)
         for column, added in zip(self._queue, new, strict=True):
             column[stop : self._size] = added
@@ -223,7 +229,7 @@ class SlidingWindows:
 
 @intrinsic
 def _add_lanes(_: Any, totals: Any, to: Any, addends: Any, start: Any) -> Any:
-    """`totals[to : to + 4] += addends[start : start + 4]`, for flat int64 and any narrower integers."""
+    """`totals[to : to + 4] += addends[start : start + 4]`, for flat arrays of integers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         wide, narrow = (

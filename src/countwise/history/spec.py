@@ -35,6 +35,7 @@ class HistorySpec(Spec):
     are_events: bool = True  # False for rows that only name events, to label or to forget them
     compacts: bool = True  # False while rows that come later may need every event
     collects: bool = False  # True if the batches of a driver must reach `counted` as they were read
+    refuses_leaks: bool = False  # as a first fit does
     only_uncounted: bool = False  # True to read rows as `transform` does, and keep the new ones
 
     @property
@@ -81,10 +82,8 @@ class HistorySpec(Spec):
             reader.place_of = batch.place_of
             return reader, (reader.events if self.are_events else reader.labels)(y, self.labelling)
 
-        if table is not None:
-            return table.lock.read(lambda: read(table.history))
-        reader, rows = read(None)
-        if y is not None:
+        reader, rows = read(None) if table is None else table.lock.read(lambda: read(table.history))
+        if y is not None and (table is None or self.refuses_leaks):
             _refuse_leaks(reader, y)
         return reader, rows
 
