@@ -85,3 +85,35 @@ def test_what_the_history_cannot_follow_is_refused():
         table(CountFeaturizer(garbage_bin_threshold=5), label_delay=4).fit(events())
     with pytest.raises(ValueError, match="drop the weights"):
         table(label_delay=4).fit(events(), sample_weight=np.ones(200))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 0])
+@pytest.mark.parametrize(
+    "params", [{}, {"garbage_bin_threshold": 30, "crosses": 2}, {"parents": {"items": "shop"}}]
+)
+def test_new_rows_see_each_other_where_a_counter_counts_them(n_classes, params):
+    X = events(n_classes).dropna(subset="y").reset_index(drop=True)
+    X["w"], kind = X.index % 3 + 0.5, "classes" if n_classes else "numeric"
+    counter = CountFeaturizer(features=FEATURES, target_type=kind, **params)
+    model = table(counter, label_delay=0, target_type=kind).set_params(weight="w")
+    is_new = X["at"] > X["at"][100]
+    model.fit(X[~is_new])
+    X.loc[120, "y"] = None
+    found = model.transform(X[90:]).toarray()
+    assert model.counter_ is not None
+    expected = [model.as_of(X[~is_new][90:]).toarray()]
+    for _, rows in X[is_new].groupby("at"):
+        expected.append(model.as_of(rows).toarray())
+        model.partial_fit(rows.dropna(subset="y")).partial_fit(
+            rows[rows.y.isna()].drop(columns="y")
+        )
+    assert_allclose(found, np.vstack(expected), atol=1e-12)
+
+
+@pytest.mark.parametrize("column", ["at", "known", "y"])
+def test_a_time_or_a_label_that_no_float_holds_is_refused(column):
+    row = {"card": "a", "at": 1, "known": 2, "y": 0.5}
+    history = HistoryFeaturizer("card", time="at", windows=[5], label="y", label_time="known")
+    for call in (history.fit([row]).partial_fit_one, lambda row: history.partial_fit([row])):
+        with pytest.raises(ValueError, match=r"not a finite number|too large"):
+            call(row | {column: 10**400})

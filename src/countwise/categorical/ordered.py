@@ -93,16 +93,45 @@ class OrderedEncoder:
         return Timeline(order, bounds, moment_of), outcomes.take(lists.row_of)
 
     def _past(
-        self, cells: Array, codes: Array, timeline: Timeline, outcomes: Outcomes, pools: Array
+        self,
+        cells: Array,
+        codes: Array,
+        timeline: Timeline,
+        outcomes: Outcomes,
+        pools: Array,
+        before: Array | None = None,
     ) -> Array:
+        """`before` has the statistics with which each cell starts."""
         n_stats = pools.shape[1]
         running = np.zeros((cells.max(initial=0) + 1, 1, n_stats))
+        running[:, 0] = 0 if before is None else before
         stats = np.empty((len(codes), n_stats))
         _replay(
             timeline.order, timeline.bounds, cells, codes, outcomes, self._transformer.formula,
             ONE_SPLIT.whole, running, pools, stats,
         )  # fmt: skip
         return stats
+
+
+class ContinuedEncoder(OrderedEncoder):
+    """For new rows, which see all that the table has counted, and the earlier ones among them."""
+
+    def _known(self, key_set: KeySet) -> tuple[SplitParams, Array]:
+        transformer, n_moments = self._transformer, len(self._totals)
+        counted, (_, cells, codes) = (
+            transformer.by_split[key_set],
+            transformer.found(key_set, self._rows),
+        )
+        keys, pools = np.arange(len(cells), dtype=np.int32), counted.pools.repeat(n_moments, axis=0)
+        before = transformer.statistics(key_set, cells, keys, np.zeros_like(keys))
+        pooled = pools if transformer.has_pool(key_set) else self._no_pools
+        events = self._events_of(key_set, self._outcomes)
+        stats = self._past(keys.reshape(-1, 1), codes, *events, pooled, before)
+        coefficients = counted.coefficients.repeat(n_moments)
+        return SplitParams(self._priors, pools, np.ones(n_moments), coefficients), stats
+
+    def _totals_by_moment(self, outcomes: Outcomes) -> Array:
+        return super()._totals_by_moment(outcomes) + self._transformer.table.totals[0]
 
 
 @kernel
@@ -120,7 +149,7 @@ def _replay(
 ) -> None:
     """Walk through time, giving each row the statistics of strictly earlier rows.
 
-    The rows of moment m are `order[bounds[m] : bounds[m + 1]]`. `running` starts as zeros. Unless
+    The rows of moment m are `order[bounds[m] : bounds[m + 1]]`. Unless
     `pools` is empty, its row m becomes the garbage bin as it stood before moment m.
     """
     numeric = formula.n_classes == 0

@@ -174,7 +174,7 @@ def numbers(column: Any, name: str) -> Array:
         )
     try:
         values = np.array(column, np.float64)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold numbers: {error}.") from None
     bad = np.flatnonzero(~(np.abs(values) < LARGEST_TARGET))
     if len(bad):

@@ -186,7 +186,7 @@ def _read(value: Any) -> tuple[Tick, Clock]:
     number = isinstance(value, int | float | np.integer | np.floating | Decimal)
     if not number or isinstance(value, bool | np.timedelta64):
         raise ValueError("is neither a date nor a number")
-    if not abs(float(value)) < LIMIT:
+    if not abs(value if isinstance(value, int) else float(value)) < LIMIT:
         raise ValueError("is not a finite number below 2**62")
     if isinstance(value, int | np.integer | Decimal) and abs(int(value)) > _EXACT_IN_A_FLOAT:
         return int(value), Clock.INTEGER

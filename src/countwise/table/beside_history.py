@@ -8,11 +8,21 @@ from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
+from countwise.categorical.folds import timeline
+from countwise.categorical.formula import NO_NOISE
 from countwise.categorical.model import CountModel
+from countwise.categorical.ordered import ContinuedEncoder
+from countwise.columns.frames import values_at
 from countwise.columns.key_sets import Inputs
+from countwise.columns.labels import Labelling, one_column, read_weights
+from countwise.core.arrays import Array
 from countwise.core.messages import Message, Setting
 from countwise.history.categories import Categories
 from countwise.history.model import HistoryModel
+from countwise.history.rows import rows_with_a_value
+from countwise.protocol import Batch
 
 
 def obstacle(counter: CountModel, history: HistoryModel, weight: str | None) -> Setting | None:
@@ -58,3 +68,27 @@ def with_categories(history: HistoryModel, counter: CountModel, weight: str | No
     return history.with_categories(
         Categories.of(key_sets, params.features, params.prior_coefficient)
     )
+
+
+def counter_features(counter: CountModel, history: HistoryModel, batch: Batch, X: Any) -> Array:
+    """As in service: the labelled rows that the history has not counted count for later ones.
+
+    `X` has the counter's columns.
+    """
+    times, new = history.uncounted_rows(batch)
+    y = one_column(batch.y, "y", len(times))
+    new = np.intersect1d(new, rows_with_a_value(y))
+    if not len(new) or times[new].min() == times.max():
+        return counter.transform(batch._replace(X=X))
+    table, weights = counter.table, np.zeros(len(times))
+    weights[new] = read_weights(
+        None if batch.weights is None else values_at(batch.weights, new), len(new)
+    )
+    labelling = Labelling("numeric" if table.classes is None else "classes", table.classes)
+    labels = y.take(np.where(weights > 0, np.arange(len(times)), new[0]))  # none may be missing
+    outcomes = labelling.read(labels, weights, len(times)).outcomes
+    rows = table.key_schema.rows(X, batch.n_threads, table.values)
+    encoder = ContinuedEncoder(
+        counter.count_transformer(), rows, outcomes, timeline(times, len(times))
+    )
+    return encoder.transform_batch(NO_NOISE)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from countwise.history.model import HistoryModel
 from countwise.model import Model, decode_model
 from countwise.protocol import Batch, DataSource, Spec, Transformer, require_same
 from countwise.protocol.exported import Block, ExportedModel, TermScores
+from countwise.table.beside_history import counter_features
 from countwise.table.inference import infer_roles
 from countwise.table.joined import (
     JoinedMonitor,
@@ -352,12 +354,22 @@ class TableModel(Model[TableParams, JoinedTable]):
         return Joiner(not self.vectorizers, scaling)
 
     def transform(self, batch: Batch) -> Any:
-        frame, (label, _) = frame_of(batch.X), self.outcome_columns
-        has_labels = HISTORY in self.parts and label in frame.names
-        batch = batch._replace(X=frame, y=frame.column(label) if has_labels else None)
-        batch = self._with_texts(batch, self.parts)
-        blocks = (p.transform(_share(batch, at, p)) for at, p in self.parts.items())
-        return self.table.lock.read(lambda: self.joiner().matrix(list(blocks)))
+        frame, history = frame_of(batch.X), self.history
+        y, weights = (
+            frame.column(name) if history and name in frame.names else None
+            for name in self.outcome_columns
+        )
+        batch = self._with_texts(batch._replace(X=frame, y=y), self.parts)
+
+        def features(at: PartId, part: Any) -> Any:
+            share = _share(batch, at, part)
+            if at == COUNTER and history and y is not None:
+                return counter_features(part, history, batch._replace(weights=weights), share.X)
+            return part.transform(share)
+
+        return self.table.lock.read(
+            lambda: self.joiner().matrix(list(starmap(features, self.parts.items())))
+        )
 
     def as_of(self, batch: Batch) -> Any:
         """`transform`, with each row a query of its own to the history."""
