@@ -303,3 +303,17 @@ def test_explain_takes_a_time_as_the_files_had_it(run):
         run(f"explain model.cw card=a at={at}").out for at in ("03/03/2024", "2024-03-03")
     )
     assert as_typed.partition("\n")[2] == iso.partition("\n")[2]
+
+
+@pytest.mark.parametrize("files", ["a.csv", "a.csv a2.csv"])
+def test_a_history_that_is_not_saved_says_and_refuses_the_same(run, files):
+    rows = ROWS.assign(day=ROWS.paid_at.str[:10], copy=ROWS.fraud)
+    rows.to_csv("a.csv", index=False), rows.to_csv("a2.csv", index=False)
+    kept, dropped = (
+        run(f"featurize {files} {LATE} -o out.npz {more}").err for more in ("--save m.cw", "")
+    )
+    assert kept.splitlines()[-2:] == dropped.splitlines()[-2:]
+    assert ("skipped a2.csv" in dropped) == ("a2" in files)
+    command = f"featurize {files} --history card --label fraud --label-delay 1d -o out.npz"
+    assert "it would leak" in run(f"{command} --time paid_at --value copy", code=1).err
+    assert "always empty" in run(f"{command} --time day").err

@@ -90,9 +90,8 @@ def featurize(
         model = model.with_params(counter=counter.with_params(cv=cv, random_state=seed))
     elif folds or (((time and not timing.history) or group) and test.test_size is None):
         raise Misuse("--time, --group and --folds need a --categorical column.")
-    if history is not None and save is None and timing.keep is None:
-        # Nothing else will need more.
-        model = model.with_params(history=history.with_params(keep=history.least_keep))
+    if history is not None and save is None:
+        model = model.with_params(history=history.for_features_only(len(files.paths) > 1))
     destination = Output(output, writing, files, model, save)
     test_destination = None
     if test.test_output is not None:

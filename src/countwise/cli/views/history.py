@@ -18,8 +18,9 @@ _BUSIEST, _CLASSES_SHOWN = 8, 6
 def contents(history: HistoryModel, label: str | None) -> list[str]:
     state = history.table.history
     lines = [
-        f"{' x '.join(overview.key_set)}: the history of {counted(overview.n_keys, 'value')}"
-        for overview in overviews(history.table.history, 0)
+        f"{' x '.join(key_set)}: "
+        + (f"the history of {counted(n_keys, 'value')}" if history.is_kept else "a history")
+        for key_set, n_keys, _ in overviews(history.table.history, 0)
     ]
     lines.append(f"{history.params.time}: {_period(history)}")
     if state.n_labels:
