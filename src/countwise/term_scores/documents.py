@@ -5,6 +5,7 @@ The counts are a `CountTable` with one column, and update, merge and forget as a
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Sized
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,8 +21,9 @@ from countwise.categorical.table import CountTable
 from countwise.columns.codes import encode
 from countwise.columns.frames import values_at
 from countwise.columns.key_sets import Inputs, KeySchema
-from countwise.columns.labels import Target
+from countwise.columns.labels import statistics_per_cell
 from countwise.core.arrays import Array, offsets_of
+from countwise.definitions.classes import sorted_classes
 from countwise.definitions.keys import MISSING, from_utf8
 from countwise.definitions.term_scores import prefixes, text_of
 from countwise.definitions.tokenizer import in_turn
@@ -30,10 +32,10 @@ from countwise.kernels.jit import at, kernel
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.sparse_rows import NO_COLUMN, Rows, drop_pruned, renumber
 from countwise.kernels.strings import Spans
-from countwise.protocol import Batch, InputSchema, Spec
+from countwise.protocol import Batch, Change, InputSchema
 from countwise.tables.exact import LOOK_AHEAD, ExactArray
 from countwise.tables.statistics import Addends
-from countwise.tables.sums import DenseSums, Sums
+from countwise.tables.sums import ALL, DenseSums, Sums
 from countwise.text.analyzers import analysis_of, reading_of
 from countwise.text.corpus import count_corpus
 from countwise.text.documents import only_column
@@ -74,13 +76,9 @@ class Documents(NamedTuple):
 
     def summed(self, addends: Addends, n_folds: int, n_statistics: int) -> tuple[Sums, Sums]:
         """The statistics of the rows that have each term, and those of all rows."""
-        n_texts = len(self.bounds) - 1
-        cells = np.arange(n_texts, dtype=np.int32)[:, None]
-        addends = addends._replace(folds=[f.astype(np.int32, copy=False) for f in addends.folds])
-        of_texts = addends.summed(cells, self.codes, (n_texts, n_folds, n_statistics))
-        overall = of_texts.grouped(np.zeros(n_texts, np.int64), 1)
+        of_texts, overall = self.by_text(addends, n_folds, n_statistics)
         if not isinstance(of_texts, DenseSums):
-            text_of_entry = np.repeat(np.arange(n_texts), np.diff(self.bounds))
+            text_of_entry = np.repeat(np.arange(len(self.n_terms)), np.diff(self.bounds))
             return of_texts.take(text_of_entry).grouped(self.entries, self.terms.size), overall
         exact = {
             statistic: ExactArray.carried(self.by_term(digits.astype(np.int64)), first_place)
@@ -88,14 +86,25 @@ class Documents(NamedTuple):
         }
         return DenseSums.rounding(self.by_term(of_texts.values), exact), overall
 
+    def by_text(self, addends: Addends, n_folds: int, n_statistics: int) -> tuple[Sums, Sums]:
+        """The statistics of the rows that have each text, and those of all rows."""
+        n_texts = len(self.n_terms)
+        cells = np.arange(n_texts, dtype=np.int32)[:, None]
+        addends = addends._replace(folds=[f.astype(np.int32, copy=False) for f in addends.folds])
+        of_texts = addends.summed(cells, self.codes, (n_texts, n_folds, n_statistics))
+        return of_texts, of_texts.grouped(np.zeros(n_texts, np.int64), 1)
+
     def by_term(self, of_texts: Array) -> Array:
         """For each term, the sum over the texts that have it."""
         sums = np.zeros((self.terms.size, *of_texts.shape[1:]), of_texts.dtype)
-        width = int(np.prod(of_texts.shape[1:]))
-        if width:
+        self.add_to(sums, of_texts)
+        return sums
+
+    def add_to(self, sums: Array, of_texts: Array) -> None:
+        """Add the numbers of each text to those of its terms."""
+        if width := math.prod(of_texts.shape[1:]):
             flat = np.ascontiguousarray(of_texts).reshape(-1, width)
             _add_to_terms(self.bounds, self.entries, flat, sums.reshape(-1, width))
-        return sums
 
 
 @kernel
@@ -201,22 +210,56 @@ class TermScoreSpec(CountSpec):
         return super().input_schema._replace(columns={}, documents=True)
 
     def count(self, batch: Batch) -> CountTable:
-        documents = self.analyzer.documents(batch.X, batch.n_threads)
-        target = self.labelling.read(batch.y, batch.weights, documents.size)
-        if self.n_folds == 1:
-            return self.table_of(documents, target)
-        folds = hashed_folds(np.asarray(batch.fold_ids), self.n_folds, self.seed)
-        return self.table_of(documents, target, folds)
+        return self.table_of(*self._read_documents(batch))
 
     def addition(self, batch: Batch) -> Callable[[CountTable], None]:
-        return Spec.addition(self, batch)  # a row has many keys, so it is not counted in place
+        documents, classes, addends = self._read_documents(batch)
 
-    def table_of(
-        self, documents: Documents, target: Target, folds: Array | None = None
-    ) -> CountTable:
-        table, addends = self.new_table(target.classes, self.n_folds), Addends.of(target.outcomes)
-        addends = addends if folds is None else addends._replace(folds=[folds])
-        (counts,) = table.counts.values()
-        counts.index.start_with(documents.terms)
-        counts.sums, table.overall = documents.summed(addends, *counts.shape[1:])
+        def add(table: CountTable) -> None:
+            typed = classes and self.labelling.with_types(classes)
+            if typed and table.classes == [] and _is_new(table) and typed == sorted_classes(typed):
+                table.classes = typed
+            if table.classes == typed and (
+                _is_new(table) or (table.is_plain and not addends.exact)
+            ):
+                _fill(table, documents, addends)
+            else:
+                table.add(self.table_of(documents, classes, addends), Change("update"))
+
+        return add
+
+    def table_of(self, documents: Documents, classes: Any, addends: Addends) -> CountTable:
+        table = self.new_table(classes, self.n_folds)
+        _fill(table, documents, addends)
         return table
+
+    def _read_documents(self, batch: Batch) -> tuple[Documents, Any, Addends]:
+        documents = self.analyzer.documents(batch.X, batch.n_threads)
+        target = self.labelling.read(batch.y, batch.weights, documents.size)
+        addends = Addends.of(target.outcomes)
+        if self.n_folds > 1:
+            folds = hashed_folds(np.asarray(batch.fold_ids), self.n_folds, self.seed)
+            addends = addends._replace(folds=[folds])
+        return documents, target.classes, addends
+
+
+def _is_new(table: CountTable) -> bool:
+    return not table.n_rows and not any(len(counts.index) for counts in table.counts.values())
+
+
+def _fill(table: CountTable, documents: Documents, addends: Addends) -> None:
+    """Count into a new table, or whole numbers into a plain one that nobody else sees."""
+    (counts,), shape = (
+        table.counts.values(),
+        (len(table.totals), statistics_per_cell(table.classes)),
+    )
+    if _is_new(table):
+        counts.index.start_with(documents.terms)
+        counts.sums, table.overall = documents.summed(addends, *shape)
+        return
+    of_texts, overall = documents.by_text(addends, *shape)
+    renumber(documents.entries, counts.index.add(documents.terms).ravel())
+    sums = counts.take(ALL)  # with the room that it has to spare
+    sums.reserve(len(counts.index))
+    documents.add_to(sums.floats(), of_texts.floats())
+    counts.sums, table.overall = sums, table.overall.plus(overall)

@@ -112,7 +112,8 @@ class TermScoreModel(Model[TermScoreParams, CountTable]):
         target = spec.labelling.read(batch.y, batch.weights, documents.size)
         splits = self._splits(batch, target)
         scores = self.cross_fitted(documents, target, splits, batch.n_threads)
-        return self.with_table(spec.table_of(documents, target)), scores
+        table = spec.table_of(documents, target.classes, Addends.of(target.outcomes))
+        return self.with_table(table), scores
 
     def _spec(self, labels_are_typed: bool = True) -> TermScoreSpec:
         params = self.params
