@@ -19,25 +19,33 @@ MAX_INT32 = 2**31 - 1
 MAX_NAME_BYTES = 256 << 20
 MAX_ID_LENGTH = 1000
 _CHUNK_BYTES = 8 << 20
+_MOST_HELD = 2**22  # numbers of a column: about as many as one batch of text gives
 _NUMBER_TYPES = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
 
 
 class _Spool:
-    """A column of numbers on disk. An .npy header needs the length, which is known last."""
+    """A column of numbers, kept because an .npy header needs the length, which is known last.
+
+    A short one stays in memory, and a longer one goes to disk.
+    """
 
     def __init__(self, file: IO[bytes], dtype: DTypeLike) -> None:
         self.file = file
         self.dtype = np.dtype(dtype)
         self.length = 0
+        self._held: list[NDArray[Any]] = []
 
     def add(self, values: NDArray[Any]) -> None:
-        self.file.write(np.ascontiguousarray(values, self.dtype).data)
+        self._held.append(np.ascontiguousarray(values, self.dtype))
         self.length += len(values)
+        while self._held and self.length > _MOST_HELD:
+            self.file.write(self._held.pop(0).data)
 
     def chunks(self) -> Iterator[NDArray[Any]]:
         self.file.seek(0)
         while data := self.file.read(_CHUNK_BYTES):
             yield np.frombuffer(data, self.dtype)
+        yield from self._held
 
 
 class _OutcomeSpool(_Spool):
