@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from countwise.columns.codes import encode
 from countwise.columns.labels import one_column
-from countwise.core.arrays import Array, inverse
-from countwise.kernels.hashing import hashes_of, mix, mixed, uniform
+from countwise.core.arrays import Array, frozen, inverse
+from countwise.kernels.hashing import hashes_of, mix, uniform
 from countwise.kernels.jit import at, kernel
 
 MAX_FOLDS = 1000
@@ -72,7 +72,15 @@ def group_folds(groups: Any, n_rows: int, n_folds: int, seed: int) -> Folds:
 
 def hashed_folds(row_ids: Array, n_folds: int, seed: int) -> Array:
     """Each row's fold from its id alone, for rows that are never all in one place."""
-    return (mixed(row_ids, seed) % n_folds).astype(np.int32)
+    folds = np.empty(len(row_ids), np.int32)
+    _hash_folds(frozen(np.ascontiguousarray(row_ids, np.int64)), int(n_folds), int(seed), folds)
+    return folds
+
+
+@kernel
+def _hash_folds(row_ids: Array, n_folds: int, seed: int, folds: Array) -> None:
+    for row in range(len(folds)):
+        folds[row] = mix(row_ids[row], seed) % n_folds
 
 
 def listed_folds(splits: Iterable[tuple[Any, Any]], n_rows: int, groups: Any) -> Folds:

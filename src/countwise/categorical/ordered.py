@@ -149,8 +149,8 @@ def _replay(
 ) -> None:
     """Walk through time, giving each row the statistics of strictly earlier rows.
 
-    The rows of moment m are `order[bounds[m] : bounds[m + 1]]`. Unless
-    `pools` is empty, its row m becomes the garbage bin as it stood before moment m.
+    The rows of moment m are `order[bounds[m] : bounds[m + 1]]`. Unless `pools` is empty, its row m
+    becomes the garbage bin as it stood before moment m.
     """
     numeric = formula.n_classes == 0
     for moment in range(len(bounds) - 1):

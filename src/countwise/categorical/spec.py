@@ -1,14 +1,15 @@
 """What a CountFeaturizer counts, once it has seen its columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from countwise.categorical.folds import hashed_folds
 from countwise.categorical.table import CountTable
-from countwise.columns.key_sets import KeySchema, Rows
+from countwise.columns.key_sets import Encoder, KeySchema, Rows, as_frame
 from countwise.columns.labels import Labelling, Target
 from countwise.columns.leaks import refuse_label_as_feature
 from countwise.core.messages import Message, Setting
@@ -52,45 +53,47 @@ class CountSpec(Spec):
         return self.new_table(None if is_numeric else self.labelling.classes or [], self.n_folds)
 
     def count(self, batch: Batch) -> CountTable:
-        return self._table_of(*self._read_in_folds(batch))
+        rows, target = self.read(batch)
+        table = self.new_table(target.classes, self.n_folds)
+        table.fill(rows, self._addends(batch, target))
+        return table
 
     def addition(self, batch: Batch) -> Callable[[CountTable], None]:
-        rows, classes, addends = self._read_in_folds(batch)
+        target = self._target(batch)
+        addends = self._addends(batch, target)
 
         def add(table: CountTable) -> None:
-            is_alike = classes and table.classes == self.labelling.with_types(classes)
+            is_alike = target.classes and table.classes == self.labelling.with_types(target.classes)
             if is_alike and table.is_plain and not addends.exact:
-                table.fill(rows, addends)
+                table.fill(self._rows(batch, table.encoders(grow=True)), addends)
             else:
-                table.add(self._table_of(rows, classes, addends), Change("update"))
+                piece = self.new_table(target.classes, self.n_folds)
+                piece.fill(self._rows(batch), addends)
+                table.add(piece, Change("update"))
 
         return add
 
-    def _read_in_folds(self, batch: Batch) -> tuple[Rows, list[Any] | None, Addends]:
-        rows, target = self.read(batch)
-        addends = Addends.of(target.outcomes)
-        if self.n_folds > 1:
-            folds = hashed_folds(np.asarray(batch.fold_ids), self.n_folds, self.seed)
-            addends = addends._replace(folds=[folds])
-        return rows, target.classes, addends
+    def read(self, batch: Batch) -> tuple[Rows, Target]:
+        target = self._target(batch)
+        return self._rows(batch), target
 
-    def _table_of(self, rows: Rows, classes: list[Any] | None, addends: Addends) -> CountTable:
-        table = self.new_table(classes, self.n_folds)
-        table.fill(rows, addends)
+    def new_table(self, classes: list[Any] | None, n_folds: int) -> CountTable:
+        classes = classes and self.labelling.with_types(classes)
+        table = CountTable(self.key_schema, classes, self.sketch, n_folds)
+        table.labelling, table.seed = self.labelling, self.seed
         return table
 
-    def read(self, batch: Batch) -> tuple[Rows, Target]:
-        counted = self.counted
-        if counted is None:
-            rows = self.key_schema.rows(batch.X, batch.n_threads)
-        else:
-            rows = counted.lock.read(
-                lambda: self.key_schema.rows(batch.X, batch.n_threads, counted.values)
-            )
-        target = self.labelling.read(batch.y, batch.weights, rows.size)
-        if counted is None:
-            refuse_label_as_feature(rows, self.key_schema, batch.y, self.takes_all_columns)
-        elif target.classes is None and counted.classes is not None:
+    def _rows(self, batch: Batch, encoders: Mapping[str, Encoder] = {}) -> Rows:
+        read, counted = partial(self.key_schema.rows, batch.X, batch.n_threads), self.counted
+        if counted is not None:
+            return counted.lock.read(lambda: read(counted.values))
+        rows = read(encoders=encoders)
+        refuse_label_as_feature(rows, self.key_schema, batch.y, self.takes_all_columns)
+        return rows
+
+    def _target(self, batch: Batch) -> Target:
+        target = self.labelling.read(batch.y, batch.weights, as_frame(batch.X).n_rows)
+        if target.classes is None and self.counted and self.counted.classes is not None:
             raise ValueError(
                 Message(
                     "The table counts classes, and this y is numeric. To learn a mean, fit anew "
@@ -99,10 +102,11 @@ class CountSpec(Spec):
                     ".",
                 )
             )
-        return rows, target
+        return target
 
-    def new_table(self, classes: list[Any] | None, n_folds: int) -> CountTable:
-        classes = classes and self.labelling.with_types(classes)
-        table = CountTable(self.key_schema, classes, self.sketch, n_folds)
-        table.labelling, table.seed = self.labelling, self.seed
-        return table
+    def _addends(self, batch: Batch, target: Target) -> Addends:
+        addends = Addends.of(target.outcomes)
+        if self.n_folds == 1:
+            return addends
+        folds = hashed_folds(np.asarray(batch.fold_ids), self.n_folds, self.seed)
+        return addends._replace(folds=[folds])

@@ -9,8 +9,8 @@ import numpy as np
 from typing_extensions import Self
 
 from countwise.categorical.counted_values import counted_values
-from countwise.columns.codes import members_of
-from countwise.columns.key_sets import Inputs, KeySchema, KeySet, Rows, key_set_name
+from countwise.columns.codes import encode_with, members_of
+from countwise.columns.key_sets import Encoder, Inputs, KeySchema, KeySet, Rows, key_set_name
 from countwise.columns.labels import Labelling, statistics_per_cell
 from countwise.columns.spellings import CountedValues, shapes_of
 from countwise.columns.stored_schema import encode_reading, with_reading
@@ -27,7 +27,7 @@ from countwise.kernels.strings import Spans
 from countwise.kernels.threads import map_threads
 from countwise.protocol import Change, Part, Section, Table, digest_of, require_same
 from countwise.tables.counts import Counts
-from countwise.tables.index import SKETCH_BITS, SKETCH_DEPTH, Sketch
+from countwise.tables.index import SKETCH_BITS, SKETCH_DEPTH, ExactIndex, Sketch
 from countwise.tables.shuffled import as_part, sums_of_part
 from countwise.tables.statistics import Addends, are_in_range, remainder, scaled, without_negligible
 from countwise.tables.sums import DenseSums, Sums, decode_sums, rearranged, zeros
@@ -89,6 +89,15 @@ class CountTable(Table):
     def is_plain(self) -> bool:
         """Whether the counts are one array of floats, which add whole numbers without rounding."""
         return isinstance(self.overall, DenseSums) and not self.overall.n_exact
+
+    def encoders(self, grow: bool) -> dict[str, Encoder]:
+        """While rows are counted in batches, each column's own keys serve as its dictionary."""
+        return {
+            name: partial(encode_with, counts.index.table, grow)
+            for (name, *others), counts in self.counts.items()
+            if isinstance(counts.index, ExactIndex)
+            and not (others or name in self.key_schema.lists)
+        }
 
     def fill(self, rows: Rows, addends: Addends) -> None:
         """Count rows into a new table, or whole numbers into a plain one that nobody else sees."""

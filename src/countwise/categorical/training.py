@@ -124,7 +124,8 @@ class InBatches:
         )
 
     def transform_batch(self, batch: Batch) -> Array:
-        rows = self._transformer.table.key_schema.rows(batch.X, batch.n_threads)
+        table = self._transformer.table
+        rows = table.key_schema.rows(batch.X, batch.n_threads, encoders=table.encoders(grow=False))
         training = TrainingRows(
             folds.hashed_folds(np.asarray(batch.fold_ids), self._n_folds, self._seed),
             (read_weights(batch.weights, rows.size) > 0) & (self._n_folds > 1),

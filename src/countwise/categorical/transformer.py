@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from countwise.categorical.cases import Cases, all_cases, among_all_cases, cases_of, copy_features
 from countwise.categorical.correlation import (
     beyond_parent,
     correlations_of,
@@ -22,12 +23,10 @@ from countwise.core.arrays import Array, offsets_of
 from countwise.definitions.lists import list_layout, over_values
 from countwise.definitions.log_odds import Feature, layout, priors_of
 from countwise.kernels.hashing import mixed
-from countwise.kernels.intrinsics import prefetch
-from countwise.kernels.jit import at, kernel
-from countwise.tables.exact import LOOK_AHEAD
+from countwise.kernels.strings import Spans
 
 _Found = tuple[KeySet, Array, Array]  # the cells of each key, and the key of each row
-_RUN = 512
+_KEPT_VALUES = 2**23  # features of cases, for the next batches of training rows
 _BLOCK_VALUES = 2**15  # statistics worked on at a time, so that they stay in cache
 
 
@@ -69,6 +68,7 @@ class CountTransformer:
         self.is_numeric = table.classes is None
         self.ancestors = ancestors_of(params.parents, table.key_schema)
 
+        self._kept: dict[tuple[KeySet, np.bool_], Array] = {}
         self._splits, r = dict.fromkeys(table.counts, splits), {}
         if isinstance(params.prior_coefficient, str):
             correlations = correlations_of(table.overall, visible, self.is_numeric)
@@ -126,12 +126,13 @@ class CountTransformer:
         alike = not len(training.noise) and (training.own.all() or not training.own.any())
 
         def fill(number: int, key_set: KeySet, out: Array) -> None:
-            _, cells, codes = self.found(key_set, rows)
+            found = _, cells, codes = self.found(key_set, rows)
             ancestors = [self.found(ancestor, rows) for ancestor in self.ancestors.get(key_set, ())]
             lists = rows.lists.get(key_set)
             own = training if lists is None else TrainingRows(*map(lists.spread, training))
-            if alike and 2 * len(cells) < len(codes) and not ancestors:
-                self._fill_by_case(key_set, cells, codes, own, out)
+            by_case = alike and not ancestors and self._by_case(found, rows[key_set].keys, own)
+            if by_case:
+                copy_features(*by_case, out)
             else:
                 noisy = own._replace(noise=noise_for(own.noise, number))
                 for block, features in self._blocks(key_set, cells, codes, noisy, ancestors):
@@ -151,7 +152,7 @@ class CountTransformer:
 
     def found(self, key_set: KeySet, rows: Rows) -> _Found:
         codes, keys = rows[key_set]
-        return key_set, self.table.counts[key_set].index.find(keys), codes
+        return key_set, *self.table.counts[key_set].cells_of(keys, codes)
 
     def matrix(self, rows: Rows, fill: Callable[[int, KeySet, Array], None]) -> Array:
         """The matrix is laid out by column, so that each thread writes memory of its own.
@@ -199,62 +200,40 @@ class CountTransformer:
                 by_split, split_of = inherited(by_split, split_of, known, self.is_numeric)
             yield block, self.apply(stats, split_of, noise, by_split)
 
-    def _fill_by_case(
-        self, key_set: KeySet, cells: Array, codes: Array, training: TrainingRows, out: Array
-    ) -> None:
-        """Rows with the same key and split are one case. Work out each case once, and copy."""
-        case_of, keys, splits = _cases(codes, training.split_of, len(cells), self._splits[key_set])
-        cases = TrainingRows(splits, training.own[: len(keys)], NO_NOISE)
-        features = np.empty((len(keys), self.width), out.dtype)
-        for block, of_block in self._blocks(key_set, cells, keys, cases):
-            features[block] = of_block
-        _copy_features(features, case_of, out)
+    def _by_case(
+        self, found: _Found, keys: Spans, training: TrainingRows
+    ) -> tuple[Array, Array] | None:
+        """The features of each case and the case of each row, unless few rows share a case."""
+        (key_set, cells, codes), split_of, is_own = found, training.split_of, training.own[:1].any()
+        n_splits, kept = len(self._splits[key_set].visible), self._kept
+
+        def features_of(cells: Array, cases: Cases) -> Array:
+            features = np.empty((len(cases.keys), self.width), self.params.dtype)
+            as_rows = TrainingRows(cases.splits, np.full(len(features), is_own), NO_NOISE)
+            for block, of_block in self._blocks(key_set, cells, cases.keys, as_rows):
+                features[block] = of_block
+            return features
+
+        if 2 * len(cells) < len(codes):
+            cases, case_of = cases_of(codes, split_of, len(cells), n_splits)
+            return features_of(cells, cases), case_of
+        if not self.table.counts[key_set].has_as_keys(keys):
+            return None
+        # Every batch has these keys, so the features of all their cases serve again.
+        if (key_set, is_own) not in kept and self._are_worth_keeping(keys.size * n_splits):
+            all_cells = np.arange(keys.size, dtype=np.int32).reshape(-1, 1)
+            kept[key_set, is_own] = features_of(all_cells, all_cases(keys.size, n_splits))
+        features = kept.get((key_set, is_own))
+        return (
+            None
+            if features is None
+            else (features, among_all_cases(cells[:, 0], split_of, n_splits))
+        )
+
+    def _are_worth_keeping(self, n_cases: int) -> bool:
+        n_kept = sum(map(len, list(self._kept.values())))
+        return 2 * n_cases < self.table.n_rows and (n_kept + n_cases) * self.width <= _KEPT_VALUES
 
 
 def noise_for(words: Array, key_set_number: int) -> Array:
     return mixed(words, key_set_number) if len(words) else words
-
-
-def _cases(codes: Array, split_of: Array, n_keys: int, splits: Splits) -> Sequence[Array]:
-    """The case of each row, and the key and the split of each case."""
-    n_splits = len(splits.visible)
-    if n_splits == 1 or 8 * n_keys * n_splits < len(codes):  # few pairs are no case
-        pairs = np.divmod(np.arange(n_keys * n_splits, dtype=np.int32), n_splits)
-        if n_splits > 1:
-            codes = codes * n_splits
-            codes += split_of
-        return codes, *pairs
-    known = np.zeros((n_keys, n_splits), np.int32)
-    case_of, keys, of_case = np.empty((3, len(codes)), np.int32)
-    n_cases = _find_cases(codes, split_of, known, case_of, keys, of_case)
-    return case_of, keys[:n_cases], of_case[:n_cases]
-
-
-@kernel
-def _find_cases(
-    codes: Array, split_of: Array, known: Array, case_of: Array, keys: Array, splits: Array
-) -> int:
-    """Number the distinct pairs of key and split, and list them. `known` starts as zeros."""
-    n_cases = 0
-    for row in range(len(codes)):
-        if row + LOOK_AHEAD < len(codes):
-            prefetch(known, codes[row + LOOK_AHEAD] * known.shape[1])
-        key, split = codes[row], split_of[row]
-        keys[at(n_cases)], splits[at(n_cases)] = key, split
-        # Whether a case is new is hard to predict, so this loop does not branch on it.
-        seen = known[at(key), at(split)]
-        n_cases += seen == 0
-        known[at(key), at(split)] = number = n_cases if seen == 0 else seen
-        case_of[row] = number - 1
-    return n_cases
-
-
-@kernel
-def _copy_features(features: Array, case_of: Array, out: Array) -> None:
-    """`out[:] = features[case_of].T`, in runs of rows whose cases stay in cache."""
-    for start in range(0, len(case_of), _RUN):
-        cases = case_of[start : start + _RUN]
-        for column in range(features.shape[1]):
-            target = out[column, start : start + _RUN]
-            for i in range(len(cases)):
-                target[i] = features[at(cases[i]), column]

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
@@ -116,9 +116,10 @@ class FileRows:
 
         def add_up(chunks: Iterator[Chunk]) -> Table:
             table = spec.empty()
-            additions = (self.apply(spec.addition, chunk) for chunk in chunks)
-            for add in read_ahead(additions, thread_count(-1)):
-                add(table)
+            additions = ((chunk, self.apply(spec.addition, chunk)) for chunk in chunks)
+            for chunk, add in read_ahead(additions, thread_count(-1)):
+                with self._naming_row(spec.count, chunk):
+                    add(table)
             return table
 
         table = self._without_repeats(add_up, spec.input_schema, "Counting")
@@ -144,8 +145,13 @@ class FileRows:
 
     def apply(self, work: Callable[[Batch], _Result], chunk: Chunk) -> _Result:
         """`work(chunk.batch)`. An error about one row is given that row's file and number."""
-        try:
+        with self._naming_row(work, chunk):
             return work(chunk.batch)
+
+    @contextmanager
+    def _naming_row(self, work: Callable[[Batch], Any], chunk: Chunk) -> Iterator[None]:
+        try:
+            yield
         except ValueError as error:
             if named := _ROW_IN_BATCH.search(str(error)):
                 row, cause = int(named[1]), error

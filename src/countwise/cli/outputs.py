@@ -27,7 +27,7 @@ from countwise.kernels.threads import read_ahead, thread_count
 from countwise.protocol import Transformer
 from countwise.table.model import TableModel
 
-_DENSE_CELLS = 1 << 21  # count features held at a time: many classes or crosses make rows wide
+_DENSE_CELLS = 1 << 22  # count features held at a time: many classes or crosses make rows wide
 _IS_FEATURE = re.compile(
     r"^term_indices$|.__.|_(Class\d{3}_|(Log)?Count|Mean|Total|IsBackoff|Since|DayOfYear|Known$)"
 ).search
@@ -95,7 +95,7 @@ class Output:
             Rows(Features.empty(transformer.n_sparse, transformer.n_dense), no_ids, **nothing),
         )
         batches, beside = (
-            chain([first], read_ahead(pieces, thread_count(-1), depth=3)),
+            chain([first], read_ahead(pieces, thread_count(-1), depth=2)),
             {"label": label, "weight": weight},
         )
         size = write_features(

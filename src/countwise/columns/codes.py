@@ -30,7 +30,7 @@ from countwise.definitions.spellings import PADDED, unpadded
 from countwise.kernels.hashing import hashes_of
 from countwise.kernels.intrinsics import bytes_above, bytes_other_than, trailing_zeros
 from countwise.kernels.jit import at, kernel
-from countwise.kernels.key_table import KeyTable
+from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.python_strings import Texts
 from countwise.kernels.sparse_rows import renumber
 from countwise.kernels.strings import Spans
@@ -57,6 +57,26 @@ def encode(column: Any, strip: Strip = False) -> Encoded:
     array = as_arrow(column)
     encoded = _encode_objects(column) if array is None else _encode_arrow(array)
     return _stripped(encoded, strip) if strip else encoded
+
+
+def encode_with(known: KeyTable, grows: bool, column: Any, strip: Strip) -> Encoded:
+    """`encode`, if possible with the keys of a table that has been given only what it returned.
+
+    A text that is in the table is its own key, so only the other rows are encoded. A table that
+    `grows` takes their keys in.
+    """
+    texts = as_arrow(column)
+    if texts is None or not (is_text(texts.type) and len(texts) and len(known)):
+        return encode(column, strip)
+    codes = np.concatenate([known.find(Spans.from_arrow(chunk)) for chunk in texts.chunks])
+    if texts.null_count:
+        codes[texts.is_null().to_numpy()] = ABSENT
+    if len(others := np.flatnonzero(codes == ABSENT)):
+        rest = encode(texts.take(others), strip)
+        codes[others] = (known.add if grows else known.find)(rest.keys)[rest.codes]
+        if codes.min() == ABSENT:
+            return encode(column, strip)
+    return Encoded(codes, known.keys)
 
 
 def cross(columns: Sequence[Encoded]) -> Encoded:

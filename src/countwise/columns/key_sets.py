@@ -24,6 +24,7 @@ from countwise.protocol import Role
 
 # What one table of counts is keyed by: a column, or the columns of a cross.
 KeySet = tuple[str, ...]
+Encoder = Callable[[Any, Strip], Encoded]
 
 MAX_KEY_SETS = 10_000
 _ROWS_WORTH_THREADS = 20_000
@@ -209,13 +210,21 @@ class KeySchema(NamedTuple):
         role: Role = "key" if self.strip else "exact key"
         return {name: "list" if name in self.lists else role for name in self.columns}
 
-    def encode(self, name: str, column: Any, trim: bool = False) -> Encoded:
+    def encode(
+        self, name: str, column: Any, trim: bool = False, encoder: Encoder = encode
+    ) -> Encoded:
         with about_column(name):
             if name in self.bins:
                 return binned(column, self.bins[name])
-            return encode(column, self.strip or trim)
+            return encoder(column, self.strip or trim)
 
-    def rows(self, X: Any, n_threads: int, counted: Mapping[str, CountedValues] = {}) -> "Rows":
+    def rows(
+        self,
+        X: Any,
+        n_threads: int,
+        counted: Mapping[str, CountedValues] = {},
+        encoders: Mapping[str, Encoder] = {},
+    ) -> "Rows":
         """Read every value. One that lost its spelling gets that of the value in `counted`."""
         names = self.columns
         frame = self.inputs.lined_up(as_frame(X), names)
@@ -233,7 +242,7 @@ class KeySchema(NamedTuple):
             return encoded
 
         def spelled(name: str, values: Any, trim: bool = False) -> Encoded:
-            encoded = self.encode(name, values, trim)
+            encoded = self.encode(name, values, trim, encoders.get(name, encode))
             if name not in self.bins and counts_numbers(values, encoded.keys):
                 numbers.add(name)
             may_be_lost = counted and name not in self.bins

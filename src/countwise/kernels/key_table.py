@@ -88,6 +88,11 @@ class KeyTable:
         """Whether the keys are known to ascend with their ids."""
         return self._n_sorted == len(self)
 
+    def is_all(self, keys: Spans) -> bool:
+        """Whether these are the very `keys` of this table, whose ids need no look-up."""
+        first_offset = self._stored.offsets[:1]
+        return keys.size == len(self) and np.may_share_memory(keys.starts[:1], first_offset)
+
     def add(self, keys: Spans, scratch: Scratch | None = None) -> Array:
         """The id of each key. New keys get the next free ids."""
         (hashes, ids), done = _room_for(keys, scratch), 0

@@ -31,9 +31,10 @@ class Spec(ABC):
         """A new table of these rows alone. Every check of the rows happens here."""
 
     def addition(self, batch: Batch) -> Callable[[Any], None]:
-        """Check rows, and return what adds them to a table that began as `empty()`.
+        """What adds rows to a table that began as `empty()`. Either step may refuse the rows.
 
-        Nobody else sees that table yet, so a spec may count straight into it.
+        Nobody else sees that table yet, so a spec may count straight into it. The first step needs
+        no table, so it can run while earlier rows are being added.
         """
         piece = self.count(batch)
         return lambda table: table.add(piece, Change("update"))

@@ -14,9 +14,9 @@ from countwise.core.arrays import Array
 from countwise.core.locking import Step, assign, run
 from countwise.kernels.strings import Spans
 from countwise.protocol import Part, Section
-from countwise.tables.index import Sketch, new_index
+from countwise.tables.index import ExactIndex, Sketch, new_index
 from countwise.tables.shuffled import as_part, rows_per_key, sums_of_part
-from countwise.tables.statistics import Addends, count_rows
+from countwise.tables.statistics import Addends
 from countwise.tables.sums import DenseSums, Shape, Sums, blocks, sum_of, zeros
 
 Convert = Callable[[Sums], Sums]
@@ -77,6 +77,16 @@ class Counts:
         """The cells in use, in an order that depends on their keys alone."""
         return self.index.in_order(self.cells_in_use(), n_threads)
 
+    def has_as_keys(self, keys: Spans) -> bool:
+        """Whether these are the index's own keys, so that the code of a row is its cell."""
+        return isinstance(self.index, ExactIndex) and self.index.table.is_all(keys)
+
+    def cells_of(self, keys: Spans, codes: Array, adds: bool = False) -> tuple[Array, Array]:
+        """Cells and codes such that row i has `cells[codes[i]]`. It `adds` new keys, or not."""
+        if self.has_as_keys(keys):
+            return codes.reshape(-1, 1), np.arange(len(codes), dtype=np.int32)
+        return self.index.add(keys) if adds else self.index.find(keys), codes
+
     def has(self, keys: Spans) -> Array:
         """Whether each key has any counts."""
         cells = self.index.find(keys)
@@ -107,11 +117,10 @@ class Counts:
             self.sums = addends.summed(cells, codes, self.shape)
             return
         assert isinstance(self._sums, DenseSums) and not (self._sums.exact or addends.exact)
-        cells = self.index.add(keys)
+        cells, codes = self.cells_of(keys, codes, adds=True)
         self._sums.reserve(len(self.index))
         self._running = {}
-        for folds in addends.folds:
-            count_rows(cells, codes, folds, addends.outcomes, self._sums.values)
+        addends.add_to(self._sums.values, cells, codes)
 
     def stage(self, other: "Counts", ours: Convert | None, theirs: Convert) -> list[Step]:
         """The steps to `ours(self) + theirs(other)`. Without `ours`, only their cells are read."""

@@ -13,7 +13,7 @@ from countwise.core.arrays import Array
 from countwise.core.modelfile import MAX_COUNT
 from countwise.definitions.decay import NEGLIGIBLE
 from countwise.kernels.intrinsics import prefetch
-from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.jit import at, kernel
 from countwise.kernels.word_table import distinct_words
 from countwise.protocol import never_counted, scaled_rows
 from countwise.tables.exact import LOOK_AHEAD, ExactArray
@@ -74,13 +74,17 @@ class Addends(NamedTuple):
         lists = [entries for of_key in cells.T for entries in self._entries(of_key[codes], shape)]
         return SparseSums.of(shape[0], shape[2], *lists)
 
-    def _dense(self, cells: Array, codes: Array, shape: Shape) -> DenseSums:
-        values, exact = np.zeros(shape), {}
+    def add_to(self, values: Array, cells: Array, codes: Array) -> None:
+        """Add the rows to the floats of dense sums, which may round."""
         for folds in self.folds:
             if self.is_tally:
                 _tally(cells, codes, folds, self.outcomes.slots, values)
             else:
                 count_rows(cells, codes, folds, self.outcomes, values)
+
+    def _dense(self, cells: Array, codes: Array, shape: Shape) -> DenseSums:
+        values, exact = np.zeros(shape), {}
+        self.add_to(values, cells, codes)
         for statistic, (terms, first_place) in self.exact.items():
             n_classes = 1 if SUM in self.exact else shape[2] - 1
             digits = np.zeros((n_classes, *shape[:2], terms.shape[1]), np.int64)
@@ -122,27 +126,17 @@ def count_rows(cells: Array, codes: Array, folds: Array, outcomes: Outcomes, sta
 
 @kernel
 def _tally(cells: Array, codes: Array, folds: Array, slots: Array, stats: Array) -> None:
-    """`count_rows` for classes without weights, in half the time. Rows are summed afterwards."""
-    (_, n_folds, n_stats), is_large = stats.shape, stats.size > _IN_CACHE
+    """`count_rows` for classes without weights, in half the time."""
+    (_, n_folds, n_stats), flat = stats.shape, stats.flat
     for depth in range(cells.shape[1]):
         for row in range(len(codes)):
-            ahead = row + LOOK_AHEAD
-            if is_large and ahead < len(codes):
-                cell = cells[at(codes[at(ahead)]), depth]
-                prefetch(stats, (cell * n_folds + folds[at(ahead)]) * n_stats)
+            ahead = at(min(row + LOOK_AHEAD, len(codes) - 1))
+            if stats.size > _IN_CACHE:
+                prefetch(stats, (cells[at(codes[ahead]), depth] * n_folds + folds[ahead]) * n_stats)
             if folds[row] >= 0:
-                stats[at(cells[at(codes[row]), depth]), at(folds[row]), at(slots[row])] += 1
-    for cell in range(len(stats)):
-        for fold in range(n_folds):
-            stats[cell, fold, at(n_stats - 1)] = _sum_of(stats[cell, fold], n_stats - 1)
-
-
-@step
-def _sum_of(values: Array, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += values[i]
-    return total
+                first = (cells[at(codes[row]), depth] * n_folds + folds[row]) * n_stats
+                flat[at(first + slots[row])] += 1
+                flat[at(first + n_stats - 1)] += 1
 
 
 @kernel

@@ -106,21 +106,16 @@ def featurize(
     if test.test_size is not None:
         strata = None if counts.target_type == "numeric" else label
         source = partial(SplitRows, Split(test.test_size, seed, group, time, strata))
-    rows = source(
-        files,
-        label,
-        weight,
-        group,
-        time,
-        Deduplicator(count_again=count_again, may_overlap=bool(timing.event_id)),
-    )
-    whole = None
+
+    def deduplicator() -> Deduplicator | None:
+        """One file can repeat nothing, unless a saved model is to know it later."""
+        if len(files.paths) == 1 and save is None:
+            return None
+        return Deduplicator(count_again=count_again, may_overlap=bool(timing.event_id))
+
+    rows, whole = source(files, label, weight, group, time, deduplicator()), None
     if test_destination is not None:
-        all_rows = FirstRows(
-            files,
-            label,
-            dedup=Deduplicator(count_again=count_again, may_overlap=bool(timing.event_id)),
-        )
+        all_rows = FirstRows(files, label, dedup=deduplicator())
         model, whole = history_of_all(model.with_roles_of(rows), all_rows)
     model, transformer = passes.fit_transform(model, rows)
     remember_reading(model, files, label)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
+from contextlib import ExitStack
 from typing import IO, Any
 
 import pyarrow as pa
@@ -10,20 +10,25 @@ import pyarrow as pa
 from countwise.io.write.rows import Header, Rows, slices
 
 MAX_TERM_BYTES = 95_000_000  # readers refuse a footer of 100 MB
-_SAMPLED_ROWS = 1 << 15
+_BUFFER_BYTES = 4 << 20
+_SAMPLED_ROWS, _FEW_VALUES = 1 << 15, 1 << 10
 _TERM_COLUMNS = ("term_indices", "term_values")
 
 
 def write_parquet(file: IO[bytes], header: Header, batches: Iterable[Rows], terms: int) -> None:
     import pyarrow.parquet as pq
 
-    tables = _tables(header, batches, terms)
-    first = next(tables)
-    schema, options = _storage(first, set(header.names[terms:]))
-    with pq.ParquetWriter(file, schema, **options) as writer:
-        for table in chain([first], tables):
+    # Arrow needs the GIL for each write to a Python file, and would wait for it many times a page.
+    sink = pa.BufferedOutputStream(pa.PythonFile(file, "w"), _BUFFER_BYTES)
+    writer = None
+    with ExitStack() as stack:
+        stack.callback(sink.detach)
+        for table in _tables(header, batches, terms):
+            if writer is None:
+                schema, options = _storage(table, set(header.names[terms:]))
+                writer = stack.enter_context(pq.ParquetWriter(sink, schema, **options))
             writer.write_table(table.cast(schema))
-        if terms:
+        if writer and terms:
             writer.add_key_value_metadata({"countwise.term_count": str(terms)})
             if len(names := json.dumps(header.names[:terms])) <= MAX_TERM_BYTES:
                 writer.add_key_value_metadata({"countwise.terms": names})
@@ -33,13 +38,18 @@ def _storage(first: pa.Table, features: Collection[str]) -> tuple[pa.Schema, dic
     """How to store the columns. Arrow's defaults would take longer than making the features.
 
     A dictionary pays for a feature whose values repeat. Flags compress well without one, and other
-    numbers fill one in vain. Nobody filters rows by a feature, so it needs no statistics.
+    numbers hardly compress at all. Nobody filters rows by a feature, so it needs no statistics.
     """
     others = [n for n in first.column_names if n not in features and n not in _TERM_COLUMNS]
     sample = first[-_SAMPLED_ROWS:]
-    repeating = [name for name in features if 2 < len(sample[name].unique()) < len(sample) / 2]
+    n_values = {name: len(sample[name].unique()) for name in features}
+    few = [name for name in features if n_values[name] <= max(len(sample) / 2, _FEW_VALUES)]
     fields = [field.with_nullable(field.name not in features) for field in first.schema]
-    return pa.schema(fields), {"use_dictionary": others + repeating, "write_statistics": others}
+    return pa.schema(fields), {
+        "use_dictionary": others + [name for name in few if n_values[name] > 2],
+        "compression": dict.fromkeys([*others, *few, "term_indices.list.element"], "snappy"),
+        "write_statistics": others,
+    }
 
 
 def _tables(header: Header, batches: Iterable[Rows], terms: int) -> Iterator[pa.Table]:
