@@ -7,13 +7,13 @@ from countwise.core import modelfile
 from countwise.core.atomic import PathLike
 from countwise.migrations import upgraded_file
 from countwise.model import AnyModel, decode_model
-from countwise.search.model import SearchModel
-from countwise.table.model import TableModel
-from countwise.table.parts import PART_CLASSES
-from countwise.text.weighting import BM25Model, TfidfWeightsModel
+from countwise.table.kinds import PART_CLASSES, lazy_class
 
 _CLASSES = PART_CLASSES | {
-    cls.name: cls for cls in (BM25Model, SearchModel, TableModel, TfidfWeightsModel)
+    "BM25Transformer": lazy_class("text.weighting:BM25Model"),
+    "SearchIndex": lazy_class("search.model:SearchModel"),
+    "TableFeaturizer": lazy_class("table.model:TableModel"),
+    "TfidfTransformer": lazy_class("text.weighting:TfidfWeightsModel"),
 }
 # What a header of the wrong shape raises while it is taken apart.
 _MALFORMED = (

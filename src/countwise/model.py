@@ -290,7 +290,7 @@ class Model(Generic[_Params, _Table]):
 AnyModel = Model[Any, Any]
 
 
-def decode_model(encoded: State, classes: Mapping[str, type[AnyModel]]) -> Any:
+def decode_model(encoded: State, classes: Mapping[str, Callable[..., AnyModel]]) -> Any:
     """The model that `Model.encoded` described, if it is of one of these classes."""
     require(encoded["class"] in classes, f"it holds an unknown estimator, {encoded['class']!r}")
     require(encoded["output"] in (None, "default", "pandas", "polars"), "its output is unknown")

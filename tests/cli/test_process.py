@@ -134,7 +134,8 @@ def test_counting_categories_loads_no_library_that_it_does_not_need(start, order
     process = start("featurize orders.csv --categorical shop --label fraud -o f.parquet", prelude)
     modules = set(process.communicate()[0].split())
     assert process.returncode == 0 and "numba" in modules
-    assert not {"sklearn", "pandas", "joblib", "scipy.sparse"} & modules
+    assert not {"sklearn", "pandas", "joblib", "scipy.sparse", "narwhals"} & modules
+    assert not {"countwise.text", "countwise.history", "countwise.term_scores"} & modules
 
 
 def test_times_in_nanoseconds_tell_files_apart_and_are_keys(start):

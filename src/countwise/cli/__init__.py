@@ -45,6 +45,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so drafts are removed
     # Arrow's allocator would reserve 1 GB of address space at once, which `ulimit -v` counts.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
+    # NumPy would start a thread for each core, and those would spin for work that never comes.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # The libraries make a million objects, and searching them for garbage would take a second.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)

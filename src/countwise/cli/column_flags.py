@@ -5,7 +5,6 @@ from dataclasses import replace
 from shlex import quote
 from typing import Any
 
-from countwise.categorical.model import CountModel
 from countwise.cli.console import Misuse
 from countwise.cli.flags import Columns, CountFlags, FormulaFlags
 from countwise.definitions.bins import edge_text
@@ -57,7 +56,7 @@ def roles_of(files: DataFiles, columns: Columns) -> dict[str, list[str]]:
     return {name: [role.strip() for role in text.split("+")] for name, text in _once(pairs).items()}
 
 
-def as_flags(counter: CountModel) -> Iterator[str]:
+def as_flags(counter: Any) -> Iterator[str]:
     """The flags that count other rows in the same way, whatever was chosen from the data."""
     key_schema = counter.table.key_schema
     for cross in key_schema.crosses:

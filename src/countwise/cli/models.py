@@ -5,20 +5,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from countwise import passes
-from countwise.categorical.model import CountModel
 from countwise.cli.console import counted, say
 from countwise.cli.flags import ReadFlags
 from countwise.cli.inputs import open_files
-from countwise.cli.views import history
-from countwise.history.model import HistoryModel
 from countwise.io.read.data_files import DataFiles
 from countwise.io.repeats.deduplication import Deduplicator, has_checksums
 from countwise.protocol import NoCounts, forgotten
 from countwise.table.joined import naming_column
+from countwise.table.kinds import HISTORY, is_of_kind
 from countwise.table.model import TableModel
-from countwise.table.parts import HISTORY
-from countwise.term_scores.model import TermScoreModel
-from countwise.text.model import HashingModel, TextModel
 
 _MOST_HASHED_FEATURES = 1 << 24
 _Deduplicator = TypeVar("_Deduplicator", bound=Deduplicator)
@@ -28,7 +23,7 @@ def as_table(model: Any, text_column: str = "text") -> TableModel:
     """A TableModel on the model's own tables, so that changes reach the model."""
     if model.name == "SearchIndex":
         raise ValueError("This is a search index. Use it with countwise search, or from Python.")
-    if isinstance(model, TextModel | TermScoreModel | CountModel | HistoryModel):
+    if is_of_kind(model, "text", "words", "counter", "history"):
         return TableModel.around(model, text_column)
     if not isinstance(model, TableModel):
         raise ValueError(f"A {model.name} weighs a matrix, not a file. Use it from Python.")
@@ -38,7 +33,7 @@ def as_table(model: Any, text_column: str = "text") -> TableModel:
 def for_files(model: Any, text_column: str | None) -> TableModel:
     """`as_table`, for a model that is to read files."""
     table = as_table(model, text_column or "")
-    is_bare = isinstance(model, TextModel | TermScoreModel)
+    is_bare = is_of_kind(model, "text", "words")
     if is_bare and text_column is None:
         raise ValueError("This model is a bare vectorizer. Name its column with --text.")
     if not is_bare and text_column is not None:
@@ -99,7 +94,7 @@ def history_of_all(model: TableModel, all_rows: passes.Driver) -> tuple[TableMod
     return model.with_params(history=template.with_params(**told)), history
 
 
-def with_history(model: TableModel, history: HistoryModel | None) -> TableModel:
+def with_history(model: TableModel, history: Any) -> TableModel:
     return model if history is None else model.with_parts(model.parts | {HISTORY: history})
 
 
@@ -116,9 +111,9 @@ def check_vectorizer(vectorizer: Any) -> None:
         )
 
 
-def counter_of(model: Any, action: str) -> CountModel:
+def counter_of(model: Any, action: str) -> Any:
     counter = model.counter if isinstance(model, TableModel) else model
-    if not isinstance(counter, CountModel):
+    if not is_of_kind(counter, "counter"):
         raise ValueError(
             f"This model has no categorical columns, so there are no counts to {action}."
         )
@@ -139,6 +134,8 @@ def contents(table: TableModel) -> list[str]:
     ]
     lines += [f"{name}: a number" for name in table.numeric]
     if table.history is not None:
+        from countwise.cli.views import history
+
         lines += history.contents(table.history, table.params.label)
     if table.counter is None:
         return lines
@@ -154,7 +151,7 @@ def contents(table: TableModel) -> list[str]:
 
 
 def _terms_of(name: str, vectorizer: Any) -> str:
-    if isinstance(vectorizer, HashingModel):
+    if vectorizer.name == "HashingVectorizer":
         return f"{vectorizer.params.n_features:,} hashed features"
     table = vectorizer.table
     with naming_column(name):

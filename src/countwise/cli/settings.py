@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from countwise.categorical.model import CountModel
-from countwise.categorical.parameters import AUTO, STUDIO
 from countwise.cli.column_flags import column_params, parents_of, roles_of, with_their_columns
 from countwise.cli.console import Misuse, flag_of
 from countwise.cli.flags import (
@@ -23,15 +21,13 @@ from countwise.cli.models import check_vectorizer
 from countwise.core.messages import listing
 from countwise.definitions.classes import typed_classes
 from countwise.definitions.windows import ALL
-from countwise.history.model import HistoryModel
 from countwise.io.options import DATE_AND_CLOCK
 from countwise.io.read.data_files import DataFiles
+from countwise.table.kinds import PART_CLASSES
 from countwise.table.model import TableModel
-from countwise.table.parts import WORDS, automatic_counts
+from countwise.table.parts import automatic_counts
 from countwise.table.roles import DROP
-from countwise.text.model import HashingModel, TermModel, TfidfModel
 
-_VECTORIZERS: dict[str, Any] = {"tfidf": TfidfModel, "count": TermModel, "hashing": HashingModel}
 _SHARED = ("classes", "target_type", "prior_coefficient")  # by the categories and the history
 _ALSO_OF_HISTORY = (*_SHARED, "cross", "all_pairs", "features")  # the last three if it is alone
 
@@ -107,8 +103,8 @@ def _automatic(
     crosses: list[Any],
     unused: Sequence[str],
 ) -> TableModel:
-    terms = term_params(text)
-    _refuse(sorted(terms.keys() - WORDS.params.names()), "needs a --text column")
+    terms, words = term_params(text), PART_CLASSES["TermFeaturizer"]()
+    _refuse(sorted(terms.keys() - words.params.names()), "needs a --text column")
     if columns.label is None:
         raise Misuse(
             "Name the column to predict with --label. Without one, name a column with --text or "
@@ -126,7 +122,7 @@ def _automatic(
         learner=columns.learner or "trees",
         label=label,
         weight=weight,
-        vectorizer=WORDS.with_params(**terms) if terms else None,
+        vectorizer=words.with_params(**terms) if terms else None,
         counter=_counter(
             files, counts, formula, list(map(tuple, crosses)), automatic_counts(history)
         ),
@@ -154,7 +150,7 @@ def _vectorizer(flags: TextFlags, dtype: str | None) -> Any:
         params[name] = (
             int(params[name]) if params[name].isdecimal() else _number(name, params[name])
         )
-    vectorizer = _VECTORIZERS[kind](whole_words=True, split_cjk=True)
+    vectorizer = PART_CLASSES[f"{kind.title()}Vectorizer"](whole_words=True, split_cjk=True)
     _refuse(
         sorted(params.keys() - vectorizer.params.names()), f"does not apply to --vectorizer {kind}"
     )
@@ -168,7 +164,9 @@ def _counter(
     formula: FormulaFlags,
     crosses: list[Any],
     preset: Mapping[str, Any] = {},
-) -> CountModel:
+) -> Any:
+    from countwise.categorical.parameters import AUTO
+
     params = given(counts)
     if params.pop("cross", None) and counts.all_pairs:
         raise Misuse("Pass --cross or --all-pairs, not both.")
@@ -180,10 +178,10 @@ def _counter(
     params.pop("edges", None)
     params |= formula_params(formula) | column_params(files, counts, formula)
     files.binned = list(params["bins"]) if "bins" in params else ()
-    return CountModel(**{"strip": True, **preset, **params})
+    return PART_CLASSES["CountFeaturizer"](**{"strip": True, **preset, **params})
 
 
-def _history(files: DataFiles, flags: HistoryFlags, shared: dict[str, Any]) -> HistoryModel:
+def _history(files: DataFiles, flags: HistoryFlags, shared: dict[str, Any]) -> Any:
     if flags.time is None:
         raise Misuse("--history needs --time, the column with each row's time.")
     params = given(flags)
@@ -204,7 +202,8 @@ def _history(files: DataFiles, flags: HistoryFlags, shared: dict[str, Any]) -> H
     lengths = [*params.get("windows", ["1d"]), *params.get("half_lives", ())]
     is_dated = any(isinstance(length, str) and length.strip() != ALL for length in lengths)
     files.check_times(params["time"], params.get("label_time"), is_dated)
-    return HistoryModel(columns=params.pop("history"), strip=True, **params, **shared)
+    columns = params.pop("history")
+    return PART_CLASSES["HistoryFeaturizer"](columns=columns, strip=True, **params, **shared)
 
 
 def _lookups(files: DataFiles, assignments: list[str] | None) -> dict[str, str] | None:
@@ -233,6 +232,8 @@ def _length(text: str) -> Any:
 def formula_params(flags: FormulaFlags) -> dict[str, Any]:
     params = given(flags)
     if params.pop("studio", False):
+        from countwise.categorical.parameters import STUDIO
+
         params = STUDIO | params
     if flags.prior_coefficient not in (None, "auto"):
         params["prior_coefficient"] = _number("prior_coefficient", params["prior_coefficient"])

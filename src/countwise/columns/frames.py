@@ -33,7 +33,7 @@ class Frame:
     @classmethod
     def of(cls, data: Any) -> "Frame | None":
         """None unless `data` is a data frame or a dict of columns."""
-        if isinstance(data, list | tuple | np.ndarray):
+        if isinstance(data, list | tuple | np.ndarray | pa.Array | pa.ChunkedArray):
             return None
         if isinstance(data, Mapping):
             return cls._of_columns(data)

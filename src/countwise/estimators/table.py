@@ -32,9 +32,10 @@ from countwise.estimators.vectorizers import CountVectorizer, TfidfVectorizer
 from countwise.migrations import upgraded_file
 from countwise.model import decode_model
 from countwise.protocol import Batch, labels_of
-from countwise.table.joined import PartId, frame_of
+from countwise.table.joined import frame_of
+from countwise.table.kinds import COUNTER, HISTORY, PART_CLASSES, PartId
 from countwise.table.model import TableModel
-from countwise.table.parts import COUNTER, HISTORY, PART_CLASSES, Parts, in_order
+from countwise.table.parts import Parts, in_order
 from countwise.table.roles import Roles
 
 _Vectorizer = CountVectorizer | HashingVectorizer | TfidfVectorizer | TermFeaturizer

@@ -37,8 +37,8 @@ from countwise.live import entries as log
 from countwise.live.entries import JSON_TYPES, Entry, as_batch, plain, plain_column, reorderable
 from countwise.model import AnyModel
 from countwise.protocol import Batch, Role
+from countwise.table.kinds import HISTORY
 from countwise.table.model import TableModel
-from countwise.table.parts import HISTORY
 
 LiveModel = HistoryModel | TableModel
 

@@ -23,8 +23,9 @@ from countwise.core.messages import Message, Setting, unknown_column
 from countwise.definitions.readings import Reading, Readings, calendar_parts, has_digit
 from countwise.definitions.tokenizer import split_unspaced_words
 from countwise.protocol import Batch, DataSource, InputSchema
+from countwise.table.automatic import CHARACTERS, MANY_CLASSES, PREFIXES, WORDS
 from countwise.table.gains import NO_GAIN, Gains
-from countwise.table.parts import CHARACTERS, MANY_CLASSES, PREFIXES, WORDS, TableParams
+from countwise.table.parts import TableParams
 from countwise.table.profile import Distinct, Parsed, Profile
 from countwise.table.roles import Column, Roles
 

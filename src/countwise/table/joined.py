@@ -30,21 +30,10 @@ from countwise.protocol import (
     Transformer,
     require_same,
 )
+from countwise.table.kinds import PartId
 from countwise.table.roles import Roles
 
 _READ_FROM_KEYS = ("optional number", "loose number")  # where another part needs those
-
-
-class PartId(NamedTuple):
-    """Which part of the whole something belongs to."""
-
-    kind: str
-    column: str | None = None  # of a text
-
-    @property
-    def vectorized_column(self) -> str | None:
-        """The column of a vectorizer. Any other part may fail for the label, not its column."""
-        return self.column if self.kind == "text" else None
 
 
 class JoinedTable(Table):

@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import starmap
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from typing_extensions import Self
 
-from countwise.categorical.model import CountModel
-from countwise.categorical.spec import CountSpec
 from countwise.columns.frames import Frame, kind_of, values_at
 from countwise.columns.sampling import RowsInMemory
 from countwise.columns.times import read_times
@@ -20,38 +18,36 @@ from countwise.core.messages import Message, Setting, unknown_column
 from countwise.core.modelfile import State, require
 from countwise.definitions.term_scores import text_of
 from countwise.features import Features
-from countwise.history.model import HistoryModel
 from countwise.model import Model, decode_model
 from countwise.protocol import Batch, DataSource, Spec, Transformer, require_same
 from countwise.protocol.exported import Block, ExportedModel, TermScores
-from countwise.table.beside_history import counter_features
-from countwise.table.inference import infer_roles
 from countwise.table.joined import (
     JoinedMonitor,
     JoinedSpec,
     JoinedTable,
     Joiner,
-    PartId,
     frame_of,
     joined_transformer,
     naming_column,
 )
-from countwise.table.parts import (
+from countwise.table.kinds import (
     COUNTER,
     HISTORY,
     KINDS,
     NUMBERS,
     READINGS,
     SCORES,
-    Parts,
-    TableParams,
-    automatic_parts,
-    columns_of,
-    listed,
-    listed_parts,
+    PartId,
+    is_of_kind,
 )
+from countwise.table.parts import Parts, TableParams, columns_of, listed, listed_parts
 from countwise.table.roles import Roles
-from countwise.term_scores.model import TermScoreModel
+
+if TYPE_CHECKING:
+    from countwise.categorical.model import CountModel
+    from countwise.categorical.spec import CountSpec
+    from countwise.history.model import HistoryModel
+    from countwise.term_scores.model import TermScoreModel
 
 _FEWEST_FOR_ROLES = 1_000  # rows, in the first batch of a stream
 
@@ -67,12 +63,12 @@ class TableModel(Model[TableParams, JoinedTable]):
     def around(cls, model: Any, text_column: str | None = None) -> Self:
         """The table whose one part is this fitted model. Updates of it reach that model."""
         template = type(model)(**model.params.as_dict())
-        if isinstance(model, CountModel):
+        if is_of_kind(model, "counter"):
             columns = [keys[0] for keys in model.table.key_schema.key_sets if len(keys) == 1]
             return cls(categorical=columns, counter=template).with_parts({COUNTER: model})
-        if isinstance(model, HistoryModel):
+        if is_of_kind(model, "history"):
             return cls(history=template, label=model.params.label).with_parts({HISTORY: model})
-        if isinstance(model, TermScoreModel):
+        if is_of_kind(model, "words"):
             table = cls(text=[text_column], vectorizer=template)
             return table.with_parts({PartId("words", text_column): model})
         part = model.with_params(missing="empty")
@@ -105,15 +101,15 @@ class TableModel(Model[TableParams, JoinedTable]):
         return {str(at.column): part for at, part in self.parts.items() if at.kind == "text"}
 
     @property
-    def scorers(self) -> dict[PartId, TermScoreModel]:
+    def scorers(self) -> dict[PartId, "TermScoreModel"]:
         return {at: part for at, part in self.parts.items() if at.kind in SCORES}
 
     @property
-    def counter(self) -> CountModel | None:
+    def counter(self) -> "CountModel | None":
         return self.parts.get(COUNTER)
 
     @property
-    def history(self) -> HistoryModel | None:
+    def history(self) -> "HistoryModel | None":
         return self.parts.get(HISTORY)
 
     @property
@@ -144,6 +140,8 @@ class TableModel(Model[TableParams, JoinedTable]):
         """Choose the roles from a sample, if that is asked for. `label_name` is that of `y`."""
         if not self.lacks_roles:
             return self
+        from countwise.table.inference import infer_roles
+
         return self.replaced(roles=infer_roles(data, self.params, label_name))
 
     def with_roles_for(self, batch: Batch) -> Self:
@@ -157,6 +155,8 @@ class TableModel(Model[TableParams, JoinedTable]):
         if not self.params.is_automatic:
             has_counter = COUNTER in self.parts if self.is_fitted else self._has_weights or None
             return listed_parts(self.params, has_counter)
+        from countwise.table.automatic import automatic_parts
+
         return {} if self.roles is None else automatic_parts(self.params, self.roles)
 
     def for_refresh(self) -> Self:
@@ -226,8 +226,8 @@ class TableModel(Model[TableParams, JoinedTable]):
 
     def first_spec(self, batch: Batch) -> JoinedSpec:
         spec = self.spec(RowsInMemory(batch, batch.X.names))
-        if isinstance(of_counter := spec.parts.get(COUNTER), CountSpec):
-            of_counter.for_first_batch()
+        if of_counter := spec.parts.get(COUNTER):
+            cast("CountSpec", of_counter).for_first_batch()
         return spec
 
     def started(self, batch: Batch, batch_id: Any = None) -> Self:
@@ -364,6 +364,8 @@ class TableModel(Model[TableParams, JoinedTable]):
         def features(at: PartId, part: Any) -> Any:
             share = _share(batch, at, part)
             if at == COUNTER and history and y is not None:
+                from countwise.table.beside_history import counter_features
+
                 return counter_features(part, history, batch._replace(weights=weights), share.X)
             return part.transform(share)
 
@@ -505,10 +507,7 @@ class TableModel(Model[TableParams, JoinedTable]):
         stored |= {at: state[at.kind] for at in singles if state.get(at.kind)}
         require(stored, "it has no columns")
         require(isinstance(state["files"], dict), "its file settings are malformed")
-        parts = {
-            at: decode_model(part, {cls.name: cls for cls in KINDS[at.kind]})
-            for at, part in stored.items()
-        }
+        parts = {at: decode_model(part, KINDS[at.kind]) for at, part in stored.items()}
         roles = Roles.decode(state["roles"]) if state.get("roles") else None
         return self.replaced(file_settings=state["files"], roles=roles).with_parts(parts)
 

@@ -1,54 +1,25 @@
-"""From a table's parameters and the roles of its columns to the unfitted models of its parts."""
+"""A table's parameters, and the unfitted models of the parts that they list."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
-from countwise.categorical.model import CountModel
-from countwise.categorical.parameters import AUTO, CountParams
 from countwise.core.messages import Message, Setting, listing
 from countwise.core.params import NONE, Params, Rule, instance, one_of, parameter
-from countwise.history.model import HistoryModel
-from countwise.model import AnyModel
-from countwise.table.beside_history import obstacle, with_categories
-from countwise.table.joined import PartId
-from countwise.table.numeric import NumbersModel
-from countwise.table.readings import ReadingsModel
-from countwise.table.roles import ROLES_BY_COLUMN, Roles, as_roles
-from countwise.term_scores.model import TermScoreModel
-from countwise.text.model import HashingModel, TermModel, TextModel, TfidfModel
+from countwise.table.kinds import COUNTER, HISTORY, KINDS, NUMBERS, PART_CLASSES, PartId, is_of_kind
+from countwise.table.roles import ROLES_BY_COLUMN, as_roles
 
-COUNTER, HISTORY, NUMBERS, READINGS = map(PartId, ("counter", "history", "numbers", "readings"))
-SCORES = ("words", "characters", "style", "prefixes")  # the kinds of part that hold term scores
-# The classes of each kind of part. The sparse kind comes first.
-KINDS: dict[str, tuple[type[AnyModel], ...]] = {
-    "text": (TermModel, TfidfModel, HashingModel),
-    **dict.fromkeys(SCORES, (TermScoreModel,)),
-    "counter": (CountModel,),
-    "history": (HistoryModel,),
-    "numbers": (NumbersModel,),
-    "readings": (ReadingsModel,),
-}
-PART_CLASSES = {cls.name: cls for classes in KINDS.values() for cls in classes}
 Parts = dict[PartId, Any]
 
-WORDS = TermScoreModel()
-CHARACTERS = TermScoreModel(analyzer="char_wb", ngram_range=(4, 4))
-STYLE = TermScoreModel(analyzer="char", ngram_range=(1, 1), lowercase=False, smoothing=20.0)
-PREFIXES = TermScoreModel(analyzer="prefix", ngram_range=(1, 12))
-
-MANY_CLASSES = 32  # with more, crosses and style are left out: each gives a column for each class
-_TFIDF = TfidfModel(
-    whole_words=True, split_cjk=True, sublinear_tf=True, token_pattern=WORDS.params.token_pattern
-)
 NO_SCORES_BESIDE_HISTORY = "Term scores would show labels that the history does not know yet."
 _NAME = instance("a column name", str)
 _NAMES = _NAME | Rule(
     "a list of names",
     lambda value: isinstance(value, Collection) and all(isinstance(name, str) for name in value),
 )
-_VECTORIZER = instance("a countwise vectorizer", TextModel, TermScoreModel)
+_VECTORIZER = Rule("a countwise vectorizer", lambda value: is_of_kind(value, "text", "words"))
+_COUNTER = Rule("a CountFeaturizer", lambda value: is_of_kind(value, "counter"))
+_HISTORY = Rule("a HistoryFeaturizer", lambda value: is_of_kind(value, "history"))
 _VECTORIZERS = Rule(
     "a dict that gives columns one each",
     lambda value: isinstance(value, Mapping) and all(map(_VECTORIZER.allows, value.values())),
@@ -68,8 +39,8 @@ class TableParams(Params):
     label: str | None = parameter(None, _NAME | NONE)
     weight: str | None = parameter(None, _NAME | NONE)
     vectorizer: Any = parameter(None, _VECTORIZER | _VECTORIZERS | NONE)
-    counter: Any = parameter(None, instance("a CountFeaturizer", CountModel) | NONE)
-    history: Any = parameter(None, instance("a HistoryFeaturizer", HistoryModel) | NONE)
+    counter: Any = parameter(None, _COUNTER | NONE)
+    history: Any = parameter(None, _HISTORY | NONE)
 
     @property
     def is_automatic(self) -> bool:
@@ -94,10 +65,11 @@ class TableParams(Params):
     def default_template(self, name: str) -> Any:
         """What stands in for a `vectorizer` or `counter` that is None."""
         if name == "counter":
-            return CountModel(**automatic_counts(self.history) if self.is_automatic else {})
+            params = automatic_counts(self.history) if self.is_automatic else {}
+            return PART_CLASSES["CountFeaturizer"](**params)
         if self.is_automatic:
-            return _TFIDF if self.history else WORDS
-        return TfidfModel(whole_words=True, split_cjk=True)
+            return tfidf_of_words() if self.history else PART_CLASSES["TermFeaturizer"]()
+        return PART_CLASSES["TfidfVectorizer"](whole_words=True, split_cjk=True)
 
     def vectorizer_of(self, column: str | None) -> Any:
         return (
@@ -108,12 +80,22 @@ class TableParams(Params):
         """The model that the user gave for a part, if any."""
         if at.kind in ("text", "words"):
             template = self.vectorizer_of(at.column)
-            return template if isinstance(template, KINDS[at.kind]) else None
+            return template if is_of_kind(template, at.kind) else None
         return getattr(self, at.kind, None)
 
 
-def automatic_counts(history: HistoryModel | None) -> dict[str, Any]:
+def tfidf_of_words() -> Any:
+    """The vectorizer for automatic roles. It has the words of term scores."""
+    pattern = PART_CLASSES["TermFeaturizer"]().params.token_pattern
+    return PART_CLASSES["TfidfVectorizer"](
+        whole_words=True, split_cjk=True, sublinear_tf=True, token_pattern=pattern
+    )
+
+
+def automatic_counts(history: Any) -> dict[str, Any]:
     """The counter's parameters for automatic roles. A history can follow only plain ones."""
+    from countwise.categorical.parameters import AUTO
+
     if history is None:
         return AUTO | {"bins": None, "strip": True}  # trees get the numbers themselves
     return {"features": AUTO["features"], "prior_coefficient": 8.0, "strip": history.params.strip}
@@ -140,9 +122,9 @@ def listed_parts(params: TableParams, has_counter: bool | None) -> Parts:
                 )
             )
     parts: Parts = {}
-    for column in _texts(params, _distinct(params.text, "text")):
+    for column in text_columns(params, _distinct(params.text, "text")):
         vectorizer = params.vectorizer_of(column) or params.default_template("vectorizer")
-        if isinstance(vectorizer, TextModel):
+        if is_of_kind(vectorizer, "text"):
             parts[PartId("text", column)] = vectorizer.with_params(missing="empty")
         elif params.history is None:
             parts[PartId("words", column)] = vectorizer
@@ -151,66 +133,18 @@ def listed_parts(params: TableParams, has_counter: bool | None) -> Parts:
     numeric = _distinct(params.numeric, "numeric")
     counter, history = _listed_counter(params), params.history
     if counter is not None and history is not None:
+        from countwise.table.beside_history import obstacle, with_categories
+
         is_preferred = has_counter is None and obstacle(counter, history, params.weight) is None
         is_needed = history.has_late_labels or history.params.id is not None
         if has_counter is False or is_preferred or is_needed:
             history, counter = with_categories(history, counter, params.weight), None
-    numbers = numeric and NumbersModel(columns=numeric).replaced(looks_for_label=True)
+    numbers = numeric and PART_CLASSES["Numbers"](columns=numeric).replaced(looks_for_label=True)
     others = counter, history, numbers
     parts |= {at: p for at, p in zip((COUNTER, HISTORY, NUMBERS), others, strict=True) if p}
     if any(params.label in columns_of(at, part) for at, part in parts.items()):
         raise ValueError(f"The label {params.label!r} cannot be a feature too: it would leak.")
     return in_order(parts)
-
-
-def automatic_parts(params: TableParams, roles: Roles) -> Parts:
-    """The parts that these roles call for."""
-    counter = params.counter or params.default_template("counter")
-    counter = counter.with_params(target_type=roles.target_type)
-    parts = _text_parts(params, roles, counter.params)
-    categories = roles.named("category", "list")
-    if isinstance(counter.params.crosses, str):
-        counter = counter.with_params(crosses=roles.crosses or None)
-    if categories or (counter.params.crosses and isinstance(counter.params.crosses, Collection)):
-        parts[COUNTER] = counter.with_params(columns=categories)
-    if (history := params.history) is not None:
-        if history.params.classes is None:
-            history = history.with_params(target_type=roles.target_type)
-        if COUNTER in parts:
-            history = with_categories(history, parts.pop(COUNTER), params.weight)
-        parts[HISTORY] = history
-    if roles.readings:
-        parts[READINGS] = ReadingsModel.of(roles.readings)
-    return in_order(parts)
-
-
-def _text_parts(params: TableParams, roles: Roles, of_counter: CountParams) -> Parts:
-    """Term scores take the label, and cross fit, as the categories do."""
-    cv, seed = of_counter.cv, of_counter.random_state
-    shared = {"target_type": roles.target_type, "classes": of_counter.classes}
-    shared |= {"cv": cv} if isinstance(cv, str) else {}
-    defaults = shared | {"n_jobs": of_counter.n_jobs}
-    defaults |= {n: v for n, v in (("cv", cv), ("random_state", seed)) if isinstance(v, Integral)}
-    texts, categories = _texts(params, roles.named("text", "short text")), roles.named("category")
-    styled = [] if roles.n_classes > MANY_CLASSES else [n for n in texts if n not in categories]
-    wanted = {
-        "words": (WORDS, texts),
-        "characters": (CHARACTERS, roles.named("short text")),
-        "style": (STYLE, styled),
-        "prefixes": (PREFIXES, roles.named("code")),
-    }
-    parts: Parts = {}
-    for kind, (model, names) in wanted.items():
-        for at in (PartId(kind, name) for name in names):
-            own = params.template_of(at)
-            if params.history is None:
-                parts[at] = own.with_params(**shared) if own else model.with_params(**defaults)
-            elif own or kind == "prefixes":
-                raise ValueError(NO_SCORES_BESIDE_HISTORY)
-    for at in (PartId("text", name) for name in texts):
-        if (vectorizer := params.template_of(at)) or params.learner == "linear" or params.history:
-            parts[at] = (vectorizer or _TFIDF).with_params(missing="empty")
-    return parts
 
 
 def columns_of(at: PartId, part: Any) -> list[str]:
@@ -235,7 +169,7 @@ def in_order(parts: Parts) -> Parts:
     return dict(sorted(parts.items(), key=lambda item: list(KINDS).index(item[0].kind)))
 
 
-def _texts(params: TableParams, columns: list[str]) -> list[str]:
+def text_columns(params: TableParams, columns: list[str]) -> list[str]:
     """The text columns, among which must be those that have a vectorizer of their own."""
     own = params.vectorizer if isinstance(params.vectorizer, Mapping) else {}
     if others := [name for name in own if name not in columns]:
@@ -246,9 +180,11 @@ def _texts(params: TableParams, columns: list[str]) -> list[str]:
     return columns
 
 
-def _listed_counter(params: TableParams) -> CountModel | None:
+def _listed_counter(params: TableParams) -> Any:
     columns, history = listed(params.categorical), params.history
-    counter = params.counter or CountModel()
+    if not (columns or params.counter):
+        return None
+    counter = params.counter or params.default_template("counter")
     _refuse_unlisted(counter.params, columns)
     if not (columns or (counter.params.crosses and counter.params.crosses != "auto")):
         return None

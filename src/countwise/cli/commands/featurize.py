@@ -72,7 +72,7 @@ def featurize(
     from countwise.cli.outputs import Output
     from countwise.cli.settings import new_model
     from countwise.io.repeats.deduplication import Deduplicator
-    from countwise.table.parts import COUNTER
+    from countwise.table.kinds import COUNTER
 
     time = timing.time
     if time is not None and (folds or group):

@@ -14,7 +14,7 @@ from countwise.cli.views import history
 from countwise.cli.views.html import Html, bar, log_log_curve, number, percent, table, tag, value
 from countwise.core.listing import Listing, show
 from countwise.definitions.log_odds import class_name
-from countwise.table.joined import PartId
+from countwise.table.kinds import PartId
 from countwise.table.model import TableModel
 from countwise.term_scores.keywords import class_keywords
 from countwise.term_scores.model import TermScoreModel
