@@ -11,6 +11,41 @@ from countwise.core.arrays import Array
 
 
 @dataclass(frozen=True)
+class Csr:
+    """The arrays of a CSR matrix with sorted rows. Writing them out needs no import of SciPy's."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    n_columns: int
+
+    @classmethod
+    def empty(cls, n_rows: int, n_columns: int) -> "Csr":
+        return cls(np.zeros(0), np.zeros(0, np.int32), np.zeros(n_rows + 1, np.int32), n_columns)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.indptr) - 1, self.n_columns
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.data.dtype
+
+    def __getitem__(self, rows: slice) -> Any:
+        return self.tocsr()[rows]
+
+    def toarray(self) -> Array:
+        return self.tocsr().toarray()
+
+    def tocsr(self) -> Any:
+        arrays = self.data, self.indices, self.indptr
+        matrix = scipy.sparse.csr_matrix(arrays, shape=self.shape)
+        matrix.data, matrix.indices, matrix.indptr = arrays  # SciPy may change a width
+        matrix.has_canonical_format = True
+        return matrix
+
+
+@dataclass(frozen=True)
 class Features:
     """Blocks of columns side by side: first CSR matrices, then NumPy arrays, which stay dense."""
 
@@ -18,7 +53,7 @@ class Features:
 
     @classmethod
     def empty(cls, n_sparse: int, n_dense: int) -> "Features":
-        sparse = [scipy.sparse.csr_matrix((0, n_sparse))] if n_sparse else []
+        sparse = [Csr.empty(0, n_sparse)] if n_sparse else []
         return cls([*sparse, np.empty((0, n_dense))])
 
     @property
@@ -39,10 +74,15 @@ class Features:
         return [c for array in arrays for c in np.ascontiguousarray(array.T, self._dtype())]
 
     def to_csr(self) -> Any:
-        sparse = [b if is_sparse(b) else _as_csr(b) for b in self.blocks]
+        sparse = [b.tocsr() if is_sparse(b) else _as_csr(b) for b in self.blocks]
         return scipy.sparse.csr_matrix(
             sparse[0] if len(sparse) == 1 else scipy.sparse.hstack(sparse, format="csr")
         )
+
+    def entries(self) -> Any:
+        """`to_csr`, for a reader of just its arrays."""
+        is_ready = len(self.blocks) == 1 and is_sparse(self.blocks[0])
+        return self.blocks[0] if is_ready else self.to_csr()
 
     def to_array(self) -> Array:
         """Dense blocks as one array, laid out by column as they are."""

@@ -129,9 +129,12 @@ def test_a_terminal_gets_progress_beside_clean_data(start, run, model):
     assert process.communicate()[0] == run("transform model.cw orders.csv --allow-counted").out
 
 
-def test_counting_categories_loads_no_library_that_it_does_not_need(start, orders):
+@pytest.mark.parametrize(
+    "job", ["--categorical shop --label fraud -o f.parquet", "--text shop -o f.npz"]
+)
+def test_a_command_loads_no_library_that_it_does_not_need(start, orders, job):
     prelude = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
-    process = start("featurize orders.csv --categorical shop --label fraud -o f.parquet", prelude)
+    process = start(f"featurize orders.csv {job}", prelude)
     modules = set(process.communicate()[0].split())
     assert process.returncode == 0 and "numba" in modules
     assert not {"sklearn", "pandas", "joblib", "scipy.sparse", "narwhals"} & modules

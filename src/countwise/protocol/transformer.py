@@ -56,7 +56,7 @@ class Transformer(NamedTuple):
     holds_labels: bool = False  # so a row that was counted would see its own
     shuffle_plan: ShufflePlan | None = None  # for training rows that are not in time order
     dtype: Any = "float64"  # of a NumPy array
-    transform_parts: Callable[[Batch], Features] | None = None  # if it joins several
+    transform_parts: Callable[[Batch], Features] | None = None  # if joining them is work to spare
 
     def features(self, batch: Batch) -> Features:
         """`transform_batch`, without putting dense columns into a sparse matrix."""

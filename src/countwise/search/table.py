@@ -41,7 +41,7 @@ class TermCounts(NamedTuple):
         counted = count_corpus(analysis, documents, keep_rows=True)
         warn_of_poor_words(analysis)
         terms, blocks = counted.in_order(n_threads)
-        return cls(terms, assemble(blocks, terms.size, np.int32, False, None, n_threads))
+        return cls(terms, assemble(blocks, terms.size, np.int32, False, None, n_threads).tocsr())
 
     @classmethod
     def stacked(cls, pieces: Sequence["TermCounts"], rows: Array) -> "TermCounts":

@@ -193,7 +193,7 @@ def _joined(
     join: Callable[[list[Any]], Any], parts: Mapping[PartId, Transformer], batch: Batch
 ) -> Any:
     shares = ((part, share_of(batch, at, part.input_schema)) for at, part in parts.items())
-    return join([part.transform_batch(share) for part, share in shares])
+    return join([block for part, share in shares for block in part.features(share).blocks])
 
 
 def _taken(batch: Batch, place: PartId, input_schema: InputSchema, rows: Array) -> Batch:

@@ -5,10 +5,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 from numpy.typing import DTypeLike
 
 from countwise.core.arrays import Array, frozen, offsets_of
+from countwise.features import Csr
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.sparse_rows import Rows
@@ -40,14 +40,7 @@ class Weighting(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _empty_row(n_columns: int) -> Any:
-    return _csr(np.zeros(0), np.zeros(0, np.int32), np.zeros(2, np.int32), n_columns)
-
-
-def _csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Any:
-    matrix = scipy.sparse.csr_matrix((data, indices, indptr), shape=(len(indptr) - 1, n_columns))
-    matrix.data, matrix.indices, matrix.indptr = data, indices, indptr  # SciPy may change a width
-    matrix.has_canonical_format = True
-    return matrix
+    return Csr.empty(1, n_columns).tocsr()
 
 
 def assemble(
@@ -57,7 +50,7 @@ def assemble(
     binary: bool,
     weighting: Weighting | None,
     n_threads: int,
-) -> Any:
+) -> Csr:
     """The matrix of arranged blocks. It empties `blocks` as it goes, to free their memory."""
     entry_starts = offsets_of(np.array([rows.bounds[-1] for rows in blocks], np.int64))
     row_starts = offsets_of(np.array([len(rows.bounds) - 1 for rows in blocks], np.int64))
@@ -79,7 +72,7 @@ def assemble(
 
     blocks.reverse()
     map_threads(write, ((i, blocks.pop()) for i in range(len(blocks))), n_threads)
-    return _csr(data, indices, indptr, n_columns)
+    return Csr(data, indices, indptr, n_columns)
 
 
 def sorted_entries(counts: dict[int, int]) -> tuple[Array, Array]:

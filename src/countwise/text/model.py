@@ -14,6 +14,7 @@ from countwise.core.listing import Listing
 from countwise.core.modelfile import State
 from countwise.core.params import decode_params, encode_params
 from countwise.definitions.keys import is_missing
+from countwise.features import Csr, Features
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.sparse_rows import Rows
 from countwise.model import Model
@@ -148,7 +149,10 @@ class TermModel(TextModel[TermParams, VocabularyTable]):
     def transform(self, batch: Batch) -> Any:
         if is_one_short_text(batch.X):
             return self.transform_short(batch.X[0])
-        return self.table.lock.read(self._transform, batch)
+        return self.features(batch).blocks[0].tocsr()
+
+    def features(self, batch: Batch) -> Features:
+        return Features([self.table.lock.read(self._transform, batch)])
 
     def transform_short(self, text: str) -> Any:
         """One short document. Setting up blocks and threads would take longer than counting it."""
@@ -156,10 +160,14 @@ class TermModel(TextModel[TermParams, VocabularyTable]):
 
     def transformer(self, training: Any = None) -> Transformer:
         small = self.compact()  # it may travel to Spark's workers
-        return Transformer(DOCUMENTS, small.transform, n_sparse=len(small.columns()))
+        width = len(small.columns())
+        return Transformer(DOCUMENTS, small.transform, width, transform_parts=small.features)
 
     def matrix(self, blocks: list[Rows]) -> Any:
         """The weighted matrix of rows that hold counts by column."""
+        return self._assembled(blocks).tocsr()
+
+    def _assembled(self, blocks: list[Rows]) -> Csr:
         used = [block.columns[: block.bounds[-1]] for block in blocks]
         shape, weighting = (len(self.columns()), self.dtype), self._weighting(used, self.n_threads)
         return assemble(blocks, *shape, self.params.binary, weighting, self.n_threads)
@@ -209,11 +217,11 @@ class TermModel(TextModel[TermParams, VocabularyTable]):
         pruning = None if listed else Pruning.of(self.params)
         return TermSpec(self.analyzer, settings, listed, pruning, self._tfidf())
 
-    def _transform(self, batch: Batch) -> Any:
+    def _transform(self, batch: Batch) -> Csr:
         analysis, columns = analysis_of(self.analyzer, batch.n_threads), self.columns()
         if BUDGET.spend_on_terms(len(columns)) and (documents := analysis.in_python(batch.X)):
-            return self.matrix([rows_of(documents, columns.names.tolist())])
-        return self.matrix(analysis.rows(partial(Finder, columns), batch.X))
+            return self._assembled([rows_of(documents, columns.names.tolist())])
+        return self._assembled(analysis.rows(partial(Finder, columns), batch.X))
 
     def _transform_short(self, text: str) -> Any:
         params, columns = self.params, self.table.columns()
@@ -227,7 +235,7 @@ class TermModel(TextModel[TermParams, VocabularyTable]):
         elif (params.analyzer, params.input) == ("word", "content"):
             used, counts = sorted_entries(columns.counts(self.analyzer.build_analyzer()(text)))
         else:
-            return self._transform(Batch([text]))
+            return self._transform(Batch([text])).tocsr()
         weighting = self._weighting([used], 1)
         return single_row(used, counts, len(columns), self.dtype, params.binary, weighting)
 
@@ -321,7 +329,7 @@ class HashingModel(TextModel[HashingParams, NoCounts]):
         analysis.pack = pack_features
         blocks = analysis.rows(partial(Hasher, *hashing), batch.X)
         warn_of_poor_words(analysis)
-        return assemble(blocks, width, dtype, params.binary, weighting, batch.n_threads)
+        return assemble(blocks, width, dtype, params.binary, weighting, batch.n_threads).tocsr()
 
     def transformer(self, training: Any = None) -> Transformer:
         self.params.validate()

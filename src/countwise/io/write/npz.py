@@ -123,7 +123,7 @@ def write_npz(
         indptr.add(np.zeros(1))
         copied: dict[str, _Spool | _TextSpool] = {}
         for features, ids, _, labels, weights in batches:
-            matrix = features.to_csr()
+            matrix = features.entries()
             if indptr.length == 1:
                 data.dtype = matrix.dtype
             indptr.add(matrix.indptr[1:].astype(np.int64) + data.length)
