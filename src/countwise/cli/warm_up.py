@@ -136,7 +136,7 @@ def _table() -> None:
 
 
 def _files() -> None:
-    (shops,) = Records("north\n", Dialect(",", "double"), 1).columns([0])
+    (shops,) = Records(b"north\n", Dialect(",", "double"), 1).columns([0])
     RowHashes.of([(shops, "key")], ())
 
 

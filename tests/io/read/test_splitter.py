@@ -25,12 +25,12 @@ def test_it_reads_the_start_of_any_text_as_the_oracle_does(quote, width):
     rng, dialect, n_rows = random.Random(width), Dialect(",", quote), 0
     for _ in range(4000):
         text = "".join(rng.choices(PIECES, k=rng.randrange(14))) + rng.choice("\n\r")
-        records = Records(text, dialect, width)
-        assert text.endswith(records.rest)
+        records = Records(text.encode(), dialect, width)
+        assert text.endswith(rest := records.rest.decode())
         expected = []
         try:
             for cells, end in dialect.records(text):
-                if end <= len(text) - len(records.rest):
+                if end <= len(text) - len(rest):
                     expected.append([c if c or c is QUOTED_EMPTY else None for c in cells])
         except QuoteError:
             assert records.rest
@@ -48,6 +48,6 @@ def test_it_reads_all_that_a_csv_writer_writes(quoting, delimiter):
     rng, file = random.Random(0), io.StringIO()
     rows = [["".join(rng.choices(PIECES[:-1], k=k)) for k in (0, 1, 9, 2)] for _ in range(700)]
     csv.writer(file, delimiter=delimiter, quoting=quoting).writerows(rows)
-    records = Records(file.getvalue(), Dialect(delimiter, "double"), 4)
+    records = Records(file.getvalue().encode(), Dialect(delimiter, "double"), 4)
     assert not records.rest
     assert rows_of(records, 4) == [[cell or None for cell in row] for row in rows]

@@ -65,48 +65,50 @@ class Delimited(Source):
         return lines.scaled_to_file(max(0, len(rows) - self._header_row), self.file)
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
-        text, done, scratch = "", 0, Scratch()
-        blocks = lines.blocks(self.file, self.options.encoding, lines.BLOCK_BYTES, self.verbatim)
+        data, done, scratch = b"", 0, Scratch()
+        blocks = lines.utf8_blocks(self.file, self.options.encoding, lines.BLOCK_BYTES)
         if not self.verbatim:
             blocks = without_sums(blocks, self._dialect, self._first_rows, self)
         for block in blocks:
-            if not self._quote_is_known and '"' in block:
+            if not self._quote_is_known and b'"' in block:
                 mark = self._dialect.delimiter
                 quote = quoting_style(self, mark, self._widths, self._header_row)
                 self._dialect, self._quote_is_known = Dialect(mark, quote), True
-            still_open = bool(text) and '"' not in block
-            text += block
+            still_open = bool(data) and b'"' not in block
+            data += block
             if done < self._header_row:
-                text, done = self._past_header(text, done)
-            while text and done >= self._header_row and not still_open:
-                parsed = self._by_splitter(text, positions, done, scratch)
-                piece, text = parsed or self._by_record(text, positions, done)
+                data, done = self._past_header(data, done)
+            while data and done >= self._header_row and not still_open:
+                parsed = self._by_splitter(data, positions, done, scratch)
+                piece, data = parsed or self._by_record(data, positions, done)
                 still_open = not parsed  # what `_by_record` leaves over is inside a quote
                 done += len(piece.rows) + piece.empty_rows
                 yield piece
-            if len(text) > lines.MAX_ROW_BYTES:
+            if len(data) > lines.MAX_ROW_BYTES:
                 limit = f"within the limit of {lines.MAX_ROW_BYTES >> 20} MB a row"
                 raise self._error(done + 1, f"a quote is not closed {limit}. {_QUOTE_ADVICE}")
-        if text:
+        if data:
             raise self._error(done + 1, f"a quote is never closed. {_QUOTE_ADVICE}")
 
-    def _past_header(self, text: str, done: int) -> tuple[str, int]:
-        used = 0
+    def _past_header(self, data: bytes, done: int) -> tuple[bytes, int]:
+        used, text = 0, data.decode("latin-1")  # so that a character is a byte
         try:
             for _, end in islice(self._dialect.records(text), self._header_row - done):
                 used, done = end, done + 1
         except QuoteError:
             raise self._error(done + 1, f"the quotes do not pair up. {_QUOTE_ADVICE}") from None
-        return text[used:], done
+        return data[used:], done
 
     def _by_splitter(
-        self, text: str, positions: Sequence[int], done: int, scratch: Scratch
-    ) -> tuple[Piece, str] | None:
-        records = Records(text, self._dialect, self._width, scratch)
+        self, data: bytes, positions: Sequence[int], done: int, scratch: Scratch
+    ) -> tuple[Piece, bytes] | None:
+        records = Records(data, self._dialect, self._width, scratch)
         surplus = range(len(self.names), self._width)
         if not len(records.numbers) or (surplus and not _blank(records.columns(surplus)).all()):
             return None
         columns = records.columns(positions, self.verbatim)
+        if not self.verbatim and b'"' in data and b"\r" in data:
+            columns = list(map(_with_newlines, columns))
         piece = Piece(columns, records.numbers + (done + 1), records.n_empty)
         if _blank(columns).any():
             if self._width == 1:
@@ -116,8 +118,8 @@ class Delimited(Source):
             piece = Piece(kept, piece.rows[keep], piece.empty_rows + int((~keep).sum()))
         return piece, records.rest
 
-    def _by_record(self, text: str, positions: Sequence[int], done: int) -> tuple[Piece, str]:
-        rows, numbers, number, start = [], [], done, 0
+    def _by_record(self, data: bytes, positions: Sequence[int], done: int) -> tuple[Piece, bytes]:
+        text, rows, numbers, number, start = lines.as_text(data, self.verbatim), [], [], done, 0
         try:
             for cells, end in self._dialect.records(text):
                 number += 1
@@ -138,7 +140,7 @@ class Delimited(Source):
                 for i in range(len(positions))
             ]
         piece.empty_rows = number - done - len(rows)
-        return piece, text[start:]
+        return piece, text[start:].encode()
 
     def _check_width(self, cells: list[str], number: int) -> None:
         if len(cells) in self._widths and not "".join(cells[len(self.names) :]).strip():
@@ -165,6 +167,13 @@ class Verbatim(Delimited):
     """Keeps line ends inside cells and spaces around names, and `""` is the empty text."""
 
     verbatim = True
+
+
+def _with_newlines(column: pa.Array) -> pa.Array:
+    """A line break inside a cell is the same, whichever system saved the file."""
+    if not (bytes_of(column) == ord("\r")).any():
+        return column
+    return pc.replace_substring(pc.replace_substring(column, "\r\n", "\n"), "\r", "\n")
 
 
 def _blank(columns: Sequence[pa.Array]) -> NDArray[np.bool_]:

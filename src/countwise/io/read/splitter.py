@@ -30,20 +30,19 @@ class _Marks(NamedTuple):
 
 
 class Records:
-    """The regular records at the start of a text that ends with a line end.
+    """The regular records at the start of UTF-8 that ends with a line end.
 
     Such a record has `width` cells, and a cell that starts with a quote ends with one. Empty lines
     are passed over. They hold until `scratch` is used again.
 
-    >>> records = Records('1,"a ""b"" c"\\n\\n2,\\n3,"d', Dialect(",", "double"), 2)
+    >>> records = Records(b'1,"a ""b"" c"\\n\\n2,\\n3,"d', Dialect(",", "double"), 2)
     >>> records.columns([1])[0].to_pylist(), records.numbers.tolist(), records.rest
-    (['a "b" c', None], [0, 2], '3,"d')
+    (['a "b" c', None], [0, 2], b'3,"d')
     """
 
     def __init__(
-        self, text: str, dialect: Dialect, width: int, scratch: Scratch | None = None
+        self, data: bytes, dialect: Dialect, width: int, scratch: Scratch | None = None
     ) -> None:
-        data = text.encode()
         size = len(data)
         if dialect.quote == "backslash" and b"\\" in data:
             size = 0
@@ -57,7 +56,7 @@ class Records:
         numbers = scratch("numbers", most)
         n_records, n_lines, end = _split(self._data, size, self._marks, bounds, numbers)
         self._bounds, self.numbers = bounds[:n_records], numbers[:n_records]
-        self.n_empty, self.rest = n_lines - n_records, data[end:].decode()
+        self.n_empty, self.rest = n_lines - n_records, data[end:]
 
     def columns(self, positions: Sequence[int], quoted_is_text: bool = False) -> list[pa.Array]:
         """An empty cell is null. So is `""`, unless `quoted_is_text`."""

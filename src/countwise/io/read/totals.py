@@ -16,27 +16,28 @@ _AMOUNT = re.compile(r"[-+−(]?\s*[$€£¥]?\s*\d[\d.,'’\s]*([eE][+-]?\d+)?[
 
 
 def without_sums(
-    blocks: Iterable[str], dialect: Dialect, first_rows: Rows, source: Source
-) -> Iterator[str]:
+    blocks: Iterable[bytes], dialect: Dialect, first_rows: Rows, source: Source
+) -> Iterator[bytes]:
     """Blocks of delimited text. A line that starts like sums waits to see if it is the last."""
-    held, cells = "", [""]
+    held, cells = b"", [""]
     for block in blocks:
-        text = held + block
-        start = text.rfind("\n", 0, _filled_length(text, dialect)) + 1
-        line = text[start : min(text.index("\n", start) + 1, start + _LONGEST_LINE)]
-        whole = len(line) < _LONGEST_LINE and line.count('"') % 2 == 0  # not the end of a cell
-        cells = next(iter(dialect.first_records(line, 1)), []) if whole else []
-        text, held = (text[:start], text[start:]) if starts_like_sums(cells) else (text, "")
-        yield text
+        data = held + block
+        filled = _filled_length(data, dialect)
+        start = max(data.rfind(end, 0, filled) for end in b"\r\n") + 1
+        line = data[start : start + _LONGEST_LINE].splitlines()[0]
+        whole = len(line) < _LONGEST_LINE and line.count(b'"') % 2 == 0  # not the end of a cell
+        cells = next(iter(dialect.first_records(f"{line.decode()}\n", 1)), []) if whole else []
+        data, held = (data[:start], data[start:]) if starts_like_sums(cells) else (data, b"")
+        yield data
     if held and not skips_last_row(cells, first_rows, source):
         yield held
 
 
-def _filled_length(text: str, dialect: Dialect) -> int:
+def _filled_length(data: bytes, dialect: Dialect) -> int:
     """That of the text without the empty cells at its end. Mostly it need not be copied."""
-    empty, tail = f'{dialect.delimiter}" \n', text[-_LONGEST_LINE:]
+    empty, tail = f'{dialect.delimiter}" \r\n'.encode(), data[-_LONGEST_LINE:]
     filled = tail.rstrip(empty)
-    return len(text) - len(tail) + len(filled) if filled else len(text.rstrip(empty))
+    return len(data) - len(tail) + len(filled) if filled else len(data.rstrip(empty))
 
 
 def starts_like_sums(cells: Sequence[str]) -> bool:
