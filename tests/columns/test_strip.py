@@ -39,3 +39,9 @@ def test_every_kind_of_space_is_a_space():
     spaces = [chr(i) for i in range(0x10000) if unicodedata.category(chr(i)) == "Zs"]
     assert {stripped_key(f"a{space}b".encode(), NORMALIZE) for space in spaces} == {b"a b"}
     assert stripped_key("".join(spaces).encode()) == MISSING
+
+
+def test_all_white_space_is_trimmed_from_either_end():
+    spaces = [c for c in map(chr, range(0x10000)) if c.isspace()]
+    column = [text for space in spaces for text in (f"{space}語", f"語{space}")]
+    assert encode(column, True).keys.to_bytes() == ["語".encode()]

@@ -24,12 +24,13 @@ from countwise.definitions.keys import (
     SEPARATOR,
     Strip,
     key_of,
+    normalized,
     stripped_key,
 )
 from countwise.definitions.spellings import PADDED, unpadded
 from countwise.kernels.hashing import hashes_of
 from countwise.kernels.intrinsics import bytes_above, bytes_other_than, trailing_zeros
-from countwise.kernels.jit import at, kernel
+from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.python_strings import Texts
 from countwise.kernels.sparse_rows import renumber
@@ -42,6 +43,7 @@ _MOST_DOUBLINGS = 5
 _NARROW_RANGE = 32
 _WORTH_ARROW = 200  # keys. It compiles a pattern anew for each call.
 _ZERO, _POINT, _MINUS, _SPACE, _T, _F = b"0.- TF"
+_STARTS_OF_SPACES = 0xC285, 0xC2A0, 0xE19A, 0xE280, 0xE281, 0xE380
 _is_respelled = re.compile(RESPELLED.encode()).fullmatch
 
 
@@ -252,18 +254,23 @@ def _any_respelled(keys: Spans, suspects: Array) -> bool:
 
 
 def _stripped(encoded: Encoded, strip: Strip) -> Encoded:
-    suspects = may_be_stripped(encoded.keys, strip)
+    keys = encoded.keys
+    suspects = may_be_trimmed(keys)
+    if strip == NORMALIZE and len(special := _suspects(keys, _may_be_normalized)):
+        text = keys.take(special).pack()[0].tobytes().decode(errors="replace")
+        if normalized(text) != text:  # or else no part of it would change either
+            suspects = np.union1d(suspects, special)
     return _changed(encoded, suspects, lambda key: stripped_key(key, strip))
 
 
-def may_be_stripped(keys: Spans, strip: Strip) -> Array:
-    """The places of the keys that `stripped_key` may change, such as the empty ones."""
-    return _suspects(keys, _may_be_stripped, strip == NORMALIZE)
+def may_be_trimmed(keys: Spans) -> Array:
+    """The places of the keys that are empty, or may have white space at an end."""
+    return _suspects(keys, _may_be_trimmed)
 
 
-def _suspects(keys: Spans, look: Callable[..., None], *arguments: Any) -> Array:
+def _suspects(keys: Spans, look: Callable[[Spans, Array], None]) -> Array:
     is_suspect = np.empty(keys.size, bool)
-    look(keys, is_suspect, *arguments)
+    look(keys, is_suspect)
     return is_suspect.nonzero()[0]
 
 
@@ -280,13 +287,29 @@ def _may_be_respelled(keys: Spans, is_suspect: Array) -> None:
 
 
 @kernel
-def _may_be_stripped(keys: Spans, is_suspect: Array, normalizes: bool) -> None:
+def _may_be_trimmed(keys: Spans, is_suspect: Array) -> None:
+    for i in range(len(is_suspect)):
+        start, last = keys.starts[i], keys.ends[i] - 1
+        while last > start and keys.data[at(last)] & 0xC0 == 0x80:  # to its character's first byte
+            last -= 1
+        is_suspect[i] = last < start or _may_be_space(keys.data, start) | _may_be_space(
+            keys.data, last
+        )
+
+
+@step
+def _may_be_space(data: Array, start: int) -> bool:
+    """Outside ASCII, white space starts with one of a few pairs of bytes."""
+    pair = data[at(start)] << 8 | data[at(start + 1)]
+    return data[at(start)] <= _SPACE or (pair >= 0xC285 and pair in _STARTS_OF_SPACES)
+
+
+@kernel
+def _may_be_normalized(keys: Spans, is_suspect: Array) -> None:
     """Normalizing changes only U+00A0, which starts with 0xC2, and characters from U+0300 up."""
     for i in range(len(is_suspect)):
-        start, end = keys.starts[i], keys.ends[i]
-        first, last = keys.data[at(start)], keys.data[at(max(end - 1, start))]
-        suspect = start == end or not (_SPACE < first < 128 and _SPACE < last < 128)
-        while normalizes and start < end:
+        start, end, suspect = keys.starts[i], keys.ends[i], False
+        while start < end:
             special = bytes_above(keys.data, start, 0xCB) | ~bytes_other_than(
                 keys.data, start, 0xC2
             )

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from countwise.columns.codes import may_be_stripped
+from countwise.columns.codes import may_be_trimmed
 from countwise.columns.frames import holds_lists, is_text
 from countwise.core.arrays import Array
 from countwise.definitions.numbers import NO_NUMBER
@@ -108,7 +108,7 @@ def to_ids(cells: Cells) -> pa.Array:
 def trimmed(strings: pa.Array) -> pa.Array:
     """Without white space around them, and null if nothing is left. Mostly there is none."""
     if bytes_of(strings).min(initial=127) <= ord(" "):  # bytes outside ASCII are negative
-        suspects = may_be_stripped(Spans.from_arrow(strings), True)
+        suspects = may_be_trimmed(Spans.from_arrow(strings))
         if strings.take(suspects).null_count == len(suspects):
             return strings
         strings = pc.utf8_trim_whitespace(strings)
