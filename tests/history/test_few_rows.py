@@ -13,7 +13,7 @@ from history_oracle import EVERYTHING
 from numpy.testing import assert_array_equal
 
 from countwise import HistoryFeaturizer
-from countwise.history import model
+from countwise.history import encoder, history, model, small_columns, transformer
 
 FRAMES = [pa.Table.to_pandas, pl.from_arrow, pa.Table.to_pylist, pa.Table.to_pydict, pa.table]
 FRAMES += [lambda table: table.to_pandas(types_mapper=pd.ArrowDtype)]
@@ -78,8 +78,8 @@ def test_they_give_what_a_batch_gives(seed, monkeypatch, tmp_path):
         for name, *arguments in [*calls, calls[0], *calls[2 : 2 + seed % 2]]:
             found = outcome(getattr(few, name), *arguments)
             with monkeypatch.context() as patch:
-                patch.setattr(model, "stage_rows", lambda *_: None)
-                patch.setattr(model, "features_of_few", lambda *_: None)
+                for module in (encoder, history, model, small_columns, transformer):
+                    patch.setattr(module, "FEW", 0)
                 expected = outcome(getattr(batch, name), *arguments)
             assert_array_equal(
                 *(r if r is not h else 0 for r, h in ((found, few), (expected, batch)))

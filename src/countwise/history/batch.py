@@ -24,7 +24,7 @@ from countwise.history.series import compiled_series_of, series_of, tick_format
 from countwise.history.sliding import SlidingWindows
 from countwise.kernels.calls import Call, Calls, bindable
 from countwise.kernels.intrinsics import prefetch
-from countwise.kernels.jit import at
+from countwise.kernels.jit import at, kernel
 from countwise.kernels.threads import map_threads
 
 _ROWS_PER_TASK = 2**15
@@ -243,12 +243,13 @@ class SmallBatch:
     """The work space for a few rows. It holds while the indexes have the version `number`."""
 
     def __init__(self, layout: Layout, indexes: Indexes, size: int) -> None:
-        buffer, n_sources, n_own = (
-            indexes[Stream.EVENTS].buffer,
-            len(layout.sources),
-            layout.first_prior,
-        )
+        buffer = indexes[Stream.EVENTS].buffer
+        n_sources, n_own = len(layout.sources), layout.first_prior
         self.indexes, self.version, self.number = indexes, buffer.version, buffer.version.number
+        self._layout = layout
+        self._spare: SmallBatch | None = None
+        # Categories have no features of events.
+        self._key_sets = np.array([-1 if s.is_category else s.key_set for s in layout.sources])
         row = Struct(f"{tick_format(buffer.times)}{n_own}d{n_sources}i")
         self._memory, self._pack = bytearray(row.size * size), row.pack_into
         self._times = np.ndarray(size, buffer.times.dtype, self._memory)
@@ -267,13 +268,47 @@ class SmallBatch:
         self._run()
         return self._first_row.copy()
 
-    def of(self, queries: Queries) -> Array:
-        """The features of rows, which may be fewer than fit."""
+    def of(self, queries: Queries, added: Timeline | None = None) -> Array:
+        """The features of rows, which may be fewer than fit, and also see some added events."""
         n = len(queries.times)
-        self._times[:n], self._codes[:, :n], self._own[:n] = queries[:3]
-        self._times[n:], self._codes[:, n:] = queries.times[-1], -1
+        self._times[:n], self._own[:n] = queries.times, queries.own
+        for source, codes in enumerate(queries.codes):
+            self._codes[source, :n] = codes
+        if n < len(self._times):
+            self._times[n:], self._codes[:, n:] = queries.times[-1], -1
         self._run()
-        return self._out[:n].copy()
+        features = self._out[:n].copy()
+        if added is not None:
+            sees = np.zeros(n, bool)
+            _mark_seeing(self._key_sets, self._codes, self._times, added.codes, added.times, sees)
+            if len(rows := sees.nonzero()[0]):
+                own = Queries(self._times[rows], list(self._codes[:, rows]), self._own[rows])
+                features[rows] = self._with_copy(self._codes[:, rows], added).of(own)
+        return features
+
+    def _with_copy(self, codes: Array, added: Timeline) -> "SmallBatch":
+        """A work space whose index of events has the keys with these codes, and the added ones."""
+        series = series_of(self._key_sets[:, np.newaxis], codes.astype(np.int64))
+        series, spare = np.unique(series[series >= 0]), self._spare
+        earlier = None if spare is None else spare.indexes[Stream.EVENTS]
+        index = self.indexes[Stream.EVENTS].copy_of(series, earlier)
+        index.add(added.all_entries(Stream.EVENTS, len(self._layout.schema.key_sets)))
+        if spare is None or index is not earlier or spare.number != spare.version.number:
+            indexes = {**self.indexes, Stream.EVENTS: index}
+            spare = self._spare = SmallBatch(self._layout, indexes, len(self._times))
+        return spare
+
+
+@kernel
+def _mark_seeing(
+    key_sets: Array, asked: Array, moments: Array, codes: Array, times: Array, sees: Array
+) -> None:
+    """Mark the queries that have the key of an earlier event."""
+    for source in range(len(key_sets)):
+        for event in range(len(times) if key_sets[source] >= 0 else 0):
+            code, time, own = codes[event, key_sets[source]], times[event], asked[source]
+            for q in range(len(sees) if code >= 0 else 0):
+                sees[q] |= (own[q] == code) & (time < moments[q])
 
 
 @bindable

@@ -1,7 +1,7 @@
 """Events as columns, and the entries that they put into each index."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,15 +72,16 @@ class Events(NamedTuple):
         size = max(size, self.size + self.size // 4, 64)
         return Events(*(resized(column, size) for column in self))
 
-    def recoded(self, codes_of: Sequence[Array]) -> "Events":
-        """The events with `codes_of[column][code]` in place of each key's code."""
-        if all(np.array_equal(new, np.arange(len(new))) for new in codes_of):
-            return self
-        codes = np.empty_like(self.codes)
-        for column, new in enumerate(codes_of):
-            table = np.concatenate([new, [UNKNOWN_KEY, MISSING_KEY]], dtype=np.int32)
-            codes[:, column] = table[self.codes[:, column]]
-        return self._replace(codes=codes)
+    def recoded(self, codes_of: Sequence[Array], firsts: Sequence[int] = ()) -> "Events":
+        """The events with `codes_of[column][code - first]` for each code from `first` on."""
+        codes = self.codes
+        for column, (new, first) in enumerate(zip(codes_of, firsts or repeat(0), strict=False)):
+            if len(new) and not np.array_equal(new, np.arange(first, first + len(new))):
+                codes = codes.copy() if codes is self.codes else codes
+                table = np.concatenate([new, [UNKNOWN_KEY, MISSING_KEY]], dtype=np.int32)
+                rows = codes[:, column] >= first if first else slice(None)
+                codes[rows, column] = table[codes[rows, column] - first]
+        return self if codes is self.codes else self._replace(codes=codes)
 
     def relabelled(self, slots: Array) -> "Events":
         """The events with `slots[position]` in place of each class's position."""
@@ -131,10 +132,10 @@ class Timeline(NamedTuple):
 
 
 @kernel
-def mark_codes(codes: Array, column: int, marks: Array) -> None:
-    """`marks[codes[:, column]] = True`, several times as fast."""
+def mark_codes(codes: Array, column: int, first: int, marks: Array) -> None:
+    """Set `marks[code - first]` for a column's codes. Those below `first` set the last mark."""
     for row in range(len(codes)):
-        marks[codes[row, column]] = True
+        marks[max(codes[row, column] - first, -1)] = True
 
 
 def time_order(times: Array, rows: Array | None = None) -> Array:

@@ -10,6 +10,7 @@ and their total N, the prior p and the coefficient c:
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -138,7 +139,7 @@ class Layout:
                 "window, and values or labels."
             )
 
-    @property
+    @cached_property
     def value_columns(self) -> list[str]:
         """The values and distinct columns of earlier events that some feature reads."""
         read = (feature.reads for source in self.sources for feature in source.features)

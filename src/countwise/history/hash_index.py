@@ -66,6 +66,10 @@ class HashIndex:
         _look_up(*self.arrays, False, pairs, numbers, 0)
         return numbers
 
+    def clear(self) -> None:
+        self.arrays[0].fill(0)
+        self.arrays[2][_SIZE], self._next = 0, None
+
     def find_one(self, first: int, second: int) -> int:
         return _find_one(*self.arrays, first, second)
 

@@ -17,6 +17,7 @@ from countwise.definitions.classes import positions
 from countwise.definitions.keys import MISSING, SEPARATOR
 from countwise.definitions.spellings import FROM_NUMBERS
 from countwise.history.archive import Archive
+from countwise.history.editor import Editor
 from countwise.history.events import (
     CHANGEABLE,
     UNKNOWN_KEY,
@@ -31,7 +32,7 @@ from countwise.history.index import ARCHIVED, FEW, KEYED, Index, Indexes, Stream
 from countwise.history.labels import Classes, Labels
 from countwise.history.rows import Rows, taken
 from countwise.history.schema import Recipe, Schema, requests_of
-from countwise.history.series import Entries, Version, series_of, split
+from countwise.history.series import Version, series_of, split
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
 from countwise.kernels.threads import map_threads, thread_count
@@ -121,6 +122,7 @@ class History:
     version: int = field(default=0, init=False)
     indexed: tuple[Recipe, Indexes] | None = field(default=None, init=False)
     derived: dict[str, Any] = field(default_factory=dict, init=False)  # it outlasts updates
+    _editors: dict[int, Editor] = field(default_factory=dict, init=False)
     views: WeakSet["View"] = field(default_factory=WeakSet, init=False)
 
     @classmethod
@@ -222,6 +224,7 @@ class History:
             indexes = {
                 s: Index(s, wanted, self.archives.get(s), shared) for s, wanted in requests.items()
             }
+            self._editors = {}
             lines, n_key_sets = self.timelines(requests), len(self.schema.key_sets)
 
             def fill(stream: Stream) -> None:
@@ -247,15 +250,14 @@ class History:
             return
         indexed, self.indexed = self.indexed, None
         indexes: Indexes = {} if indexed is None else indexed[1]
-        of_labels: Indexes = {s: index for s, index in indexes.items() if s is not Stream.EVENTS}
-        changed = [(update.rows, of_labels)]
+        changed = [(update.rows, False)]  # rows, and whether more changes than their labels
         if len(erased := update.erased[0]):  # no query finds the entries of an erased key
-            has_values = indexes and np.isin(update.erased[1], self.schema.distinct_positions).any()
-            of_events = {Stream.EVENTS: indexes[Stream.EVENTS]} if has_values else {}
-            changed.append((np.unique(erased), of_events))
-        for rows, some in changed:
-            self.before_change(rows)
-            self._edit(some, rows, Index.remove)
+            self.before_change(erased := np.unique(erased[erased < self.size]))
+            if np.isin(update.erased[1], self.schema.distinct_positions).any():
+                changed = [(np.setdiff1d(update.rows, erased), False), (erased, True)]
+        self.before_change(update.rows)
+        for rows, of_events in changed:
+            self.edit(indexes, rows, of_events, removes=True)
         new_rows, self.room = np.arange(self.size, update.size if indexes else 0), update.room
         self.room.labels[update.rows] = update.labels
         self.room.label_times[update.rows] = update.label_times
@@ -263,8 +265,8 @@ class History:
         self.corrections.update(update.corrections)
         self._take_in(update)
         vars(self).update(size=update.size, numbers=update.numbers, version=update.version + 1)
-        for rows, some in [*changed, (new_rows, indexes)]:
-            self._edit(some, rows, Index.add)
+        for rows, of_events in [*changed, (new_rows, True)]:
+            self.edit(indexes, rows, of_events)
         self.indexed = indexed
 
     def before_change(self, rows: Array) -> None:
@@ -286,12 +288,26 @@ class History:
                 table.add(new.keys)
         self.keys = [table or new or table for table, new in pairs]
 
-    def _edit(self, indexes: Indexes, rows: Array, edit: Callable[[Index, Entries], None]) -> None:
-        lines = self.timelines(indexes, rows) if indexes and len(rows) else {}
-        for stream, line in lines.items():
-            shape = stream, len(self.schema.key_sets)
-            for entries in line.pieces(*shape) if len(rows) > FEW else [line.all_entries(*shape)]:
-                edit(indexes[stream], entries)
+    def edit(self, indexes: Indexes, rows: Array, of_events: bool, removes: bool = False) -> None:
+        """Add or remove the entries of the labels of some rows and, if so told, of their events."""
+        if indexes and 0 < len(rows) <= FEW:
+            editor = self.editor(indexes, len(rows))
+            editor.edit(rows.tolist(), self.corrections, of_events, removes)
+        elif indexes and len(rows):
+            streams = [stream for stream in indexes if of_events or stream is not Stream.EVENTS]
+            for stream, line in self.timelines(streams, rows).items():
+                for entries in line.pieces(stream, len(self.schema.key_sets)):
+                    (Index.remove if removes else Index.add)(indexes[stream], entries)
+
+    def editor(self, indexes: Indexes, n_rows: int) -> Editor:
+        size = 1 if n_rows == 1 else 16 if n_rows <= 16 else FEW
+        editor = self._editors.get(size)
+        if editor is not None and (editor.room is not self.room or editor.indexes is not indexes):
+            self._editors, editor = {}, None  # the others would keep the old arrays alive
+        if editor is None:
+            editor = Editor(self.schema, self.classes, self.room, indexes, size)
+            self._editors[size] = editor
+        return editor
 
     def stage_erasure(self, erased: Sequence[Array]) -> list[Step]:
         """The steps that erase the keys with these codes, of each coded column."""
@@ -329,7 +345,7 @@ class History:
         def hand_over() -> None:
             indexed, self.indexed = self.indexed, None
             if indexed is not None:
-                self._edit(indexed[1], np.unique(rows), Index.remove)
+                self.edit(indexed[1], np.unique(rows), True, removes=True)
                 rest.indexed = indexed
 
         return rest, hand_over
@@ -412,7 +428,7 @@ class History:
         """For each coded column, the codes that an event or an archive has."""
         marks = [np.zeros(len(table) + 2, bool) for table in self.keys]  # the last two are no key's
         for column, marked in enumerate(marks):
-            mark_codes(self.events.codes, column, marked)
+            mark_codes(self.events.codes, column, 0, marked)
         for stream in (Stream.EVENTS, Stream.LABELS):
             key_sets, keys, _ = split(self.archives[stream].entries.series)
             for column, marked in enumerate(marks):

@@ -94,12 +94,16 @@ class Index:
                 buffer.version.advance()
                 Calls(aggregate.updaters(buffer, buffer.all_changed())).run()
 
-    def copy_of(self, series: Array) -> "Index":
-        """A new index of just these series, which are distinct and in ascending order."""
-        if self.is_empty or not len(series):
-            return Index(self._stream, self._request)
+    def copy_of(self, series: Array, spare: "Index | None" = None) -> "Index":
+        """An index of just these series, which are distinct and in ascending order.
+
+        It may be an earlier copy that is now `spare`, so that the calls bound to that still hold.
+        """
         numbers = self.buffer.find(series)
         numbers = numbers[numbers >= 0]
+        if spare is not None and not self._totals and spare.buffer.clear():
+            spare.add(self.buffer.entries(numbers))
+            return spare
         seeds = self.buffer.segments[numbers, SEED]
         totals = {name: rows[seeds[seeds > 0] - 1] for name, rows in self._totals.items()}
         return Index(

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 from typing_extensions import Self
 
+from countwise.columns.frames import Frame
 from countwise.columns.labels import Labelling
 from countwise.core.arrays import Array
 from countwise.core.listing import Listing
@@ -18,14 +19,15 @@ from countwise.definitions.windows import spelled
 from countwise.history.categories import Categories
 from countwise.history.compaction import require_kept
 from countwise.history.features import spans_of
-from countwise.history.few_rows import features_of_few, stage_rows
 from countwise.history.hash_index import HashIndex
 from countwise.history.history import History
 from countwise.history.ids import read_ids
+from countwise.history.index import FEW
 from countwise.history.monitor import HistoryMonitor
 from countwise.history.one_event import OneEvent, as_frame
 from countwise.history.overview import explanation
 from countwise.history.parameters import HistoryParams, settings_of, with_lengths_as_text
+from countwise.history.reader import Reader
 from countwise.history.schema import Recipe, Schema, check_lengths
 from countwise.history.shuffle import HistoryShufflePlan
 from countwise.history.spec import HistorySpec, InOrder, frame_of, labels_in
@@ -33,6 +35,7 @@ from countwise.history.stored import decode_history, encode_history
 from countwise.history.survey import TIMES_FOR_A_STEP, Survey
 from countwise.history.table import HistoryTable, RowBatch, cannot_forget
 from countwise.history.transformer import HistoryTransformer
+from countwise.history.updates import update_of
 from countwise.model import Model
 from countwise.protocol import (
     Batch,
@@ -121,9 +124,8 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
         history = table.history
         nothing = History.empty(history.schema, history.clock, history.classes)
         reader.counted = history.values  # for the spellings of what is looked up
-        features = HistoryTransformer(nothing, self.recipe).features(
-            reader, rows.events.times, rows, history
-        )
+        transformer = HistoryTransformer(nothing, self.recipe)
+        features = transformer.features(reader, rows, transformer.timelines_of(history))
         table.gave_features_without_labels = history.classes == []
         return self.with_table(table), features
 
@@ -135,12 +137,13 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
         refresh: bool = False,
         spec: Spec | None = None,
     ) -> None:
-        batch = batch._replace(X=(frame := frame_of(batch)))
+        frame = frame_of(batch)
         is_plain = decay == 1 and not refresh and batch_id is spec is batch.weights is None
         if not (
-            is_plain and self._record(stage_rows, frame, labels_in(frame, batch, self.recipe), True)
+            is_plain
+            and self._record(self._stage_few, frame, labels_in(frame, batch, self.recipe), True)
         ):
-            super().update(batch, decay, batch_id, refresh, spec)
+            super().update(batch._replace(X=frame), decay, batch_id, refresh, spec)
 
     def update_one(self, row: Mapping[Any, Any], y: Any = None) -> None:
         """`update` for one event."""
@@ -151,7 +154,7 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
     def add_labels(self, batch: Batch, batch_id: Any = None, refresh: bool = False) -> None:
         if (y := labels_in(frame := frame_of(batch), batch, self.recipe)) is None:
             raise ValueError("add_labels needs the labels: pass y, or name them with label=.")
-        if batch_id is not None or refresh or not self._record(stage_rows, frame, y, False):
+        if batch_id is not None or refresh or not self._record(self._stage_few, frame, y, False):
             self.update(
                 batch._replace(X=frame), 1.0, labels_of(batch_id), refresh, self.labels_spec()
             )
@@ -198,6 +201,19 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
     def _label_of(self, row: Mapping[Any, Any], y: Any) -> Any:
         label = self.params.label
         return row.get(label) if y is None and label is not None and hasattr(row, "get") else y
+
+    def _stage_few(
+        self, one: OneEvent, frame: Frame, y: Any, are_events: bool
+    ) -> list[Step] | None:
+        """A few rows are read under the lock, and so can get the history's codes at once."""
+        history = one.history
+        if not 0 < frame.n_rows <= FEW or history.clock is None:
+            return None
+        if (labels := one.encoder.labels_of(y, frame.n_rows)) is None:  # they may bring a class
+            return None
+        reader = Reader(frame, history.schema, 1, history, one.encoder)
+        rows = (reader.events if are_events else reader.labels)(labels, None)
+        return [partial(history.apply, update_of(history, rows))]
 
     def _record(self, stage_rows: Callable[..., list[Step] | None], *rows: Any) -> bool:
         """Returns False if the rows are left to the code for batches."""
@@ -268,13 +284,10 @@ class HistoryModel(Model[HistoryParams, HistoryTable]):
         return HistoryMonitor(self.table)
 
     def _features(self, batch: Batch, are_events: bool) -> Array:
-        frame, one = frame_of(batch), self.one_event()
-        if batch.y is None and (features := features_of_few(one, frame, are_events)) is not None:
-            return features
+        frame, transformer = frame_of(batch), self._transformer()
         if not are_events:
-            return one.transformer.as_of(frame, batch.n_threads)
-        y = frame.column(self.params.label) if self.params.label in frame.names else batch.y
-        return one.transformer.transform(frame, y, batch.n_threads)
+            return transformer.as_of(frame, batch.n_threads)
+        return transformer.transform(frame, batch.y, batch.n_threads)
 
     def _features_of_one(self, row: Mapping[Any, Any]) -> Array:
         return self.one_event().features(row)

@@ -13,7 +13,7 @@ from countwise.history.compaction import bulk_time
 from countwise.history.events import MISSING_KEY, time_order
 from countwise.history.history import History
 from countwise.history.index import Stream
-from countwise.history.rows import read_values
+from countwise.history.reader import read_values
 from countwise.history.table import HistoryTable
 from countwise.kernels.key_table import ABSENT
 from countwise.protocol import Batch, InputSchema

@@ -14,19 +14,19 @@ import numpy as np
 
 from countwise.columns.frames import Frame
 from countwise.columns.key_sets import KeySet, columns_of
-from countwise.columns.labels import LARGEST_TARGET
 from countwise.columns.spellings import counts_numbers
 from countwise.columns.times import Tick, clock_of, tick_of
 from countwise.core.arrays import Array
 from countwise.core.locking import Step
 from countwise.core.messages import unknown_column
-from countwise.definitions.keys import MISSING, SEPARATOR, is_missing, key_of, stripped_key
-from countwise.history.events import MISSING_KEY, UNKNOWN_KEY
+from countwise.definitions.keys import is_missing, key_of
+from countwise.history.encoder import Encoder
+from countwise.history.events import MISSING_KEY, UNKNOWN_KEY, no_time
 from countwise.history.history import History
 from countwise.history.ids import id_of
 from countwise.history.matching import unlabelled_events
+from countwise.history.reader import value_of
 from countwise.history.recorder import Recorder
-from countwise.history.rows import value_of
 from countwise.history.schema import Recipe
 from countwise.history.transformer import HistoryTransformer
 from countwise.history.updates import UNSEEN_KEY
@@ -38,23 +38,6 @@ Row = Mapping[Any, Any]
 _Wanted = Sequence[tuple[int, KeySet, Callable[[Row], Any], dict[Any, int]]]
 
 _NO_ID = 0, 0
-_PLAIN = frozenset({int, str})  # cells of these types are equal only if their keys are
-_MOST_REMEMBERED = 2**16  # codes of one column
-
-
-class Staged:
-    """What the earlier rows of one call will have changed when a row's steps run."""
-
-    def __init__(self) -> None:
-        self.n_changes = 0
-        self.events: set[Any] = set()  # the ids of new ones, and the rows of held ones
-        self.new_keys: dict[int, dict[bytes, int]] = {}  # of each coded column, with their codes
-
-    def takes(self, event: Any) -> bool:
-        """Note that a row is about an event. Returns False if an earlier row was, too."""
-        n_before = len(self.events)
-        self.events.add(event)
-        return len(self.events) > n_before
 
 
 class OneEvent:
@@ -62,14 +45,11 @@ class OneEvent:
 
     def __init__(self, history: History, recipe: Recipe) -> None:
         self.history, self.recipe, self._schema = history, recipe, history.schema
-        schema, classes = history.schema, history.classes
-        self._slots = {key_of(label): float(slot) for slot, label in enumerate(classes or ())}
-        self._known_keys: list[dict[Any, int]] = [{} for _ in schema.coded]
+        schema, self.encoder = history.schema, Encoder(history)
+        self._never = no_time(history.room.times.dtype)
         self._coded = self._wanted(enumerate(schema.coded))
-        self._key_sets, self._key_columns = (
-            self._coded[: len(schema.key_sets)],
-            columns_of(schema.key_sets),
-        )
+        self._key_sets = self._coded[: len(schema.key_sets)]
+        self._key_columns = columns_of(schema.key_sets)
         self._columns = frozenset(columns_of(schema.coded))
         self.is_prepared = False
         self._last_time: tuple[Any, Tick] = object(), 0  # a cell often comes twice
@@ -77,7 +57,7 @@ class OneEvent:
     @cached_property
     def transformer(self) -> HistoryTransformer:
         """Not made before it is needed: a history with one class can still be added to."""
-        return HistoryTransformer(self.history, self.recipe)
+        return HistoryTransformer(self.history, self.recipe, self.encoder)
 
     @cached_property
     def _recorder(self) -> Recorder:
@@ -88,7 +68,7 @@ class OneEvent:
         return self._wanted((s.key_set, s.columns) for s in self.transformer.layout.sources)
 
     def _wanted(self, columns: Iterable[tuple[int, KeySet]]) -> _Wanted:
-        return [(i, names, itemgetter(*names), self._known_keys[i]) for i, names in columns]
+        return [(i, names, itemgetter(*names), self.encoder.known[i]) for i, names in columns]
 
     def prepare(self) -> None:
         """Do now what would slow the first events: build the indexes and load the kernels."""
@@ -98,20 +78,6 @@ class OneEvent:
         self.transformer.of_one([0] * (1 + n_own) + [MISSING_KEY] * len(self._sources))
         if self.history.ids is not None:
             self.history.ids.find_one(*cast(Any, id_of("any text", False)))
-
-    def remember_keys(self) -> None:
-        """Spare the first event of each key the slow look-up, as far as there is room."""
-        for (_, columns, _, known), table in zip(self._coded, self.history.keys, strict=True):
-            if len(columns) == 1:
-                are_numbers = columns[0] in self.history.numbers
-                keys = table.keys.take(slice(_MOST_REMEMBERED // 2)).to_bytes()
-                cells = (
-                    int(k)
-                    if are_numbers and k.isdigit() and len(k) < 20
-                    else k.decode(errors="replace")
-                    for k in keys
-                )
-                known.update((c, code) for code, c in enumerate(cells) if key_of(c) == keys[code])
 
     def features(self, row: Row, time: Tick | None = None) -> Array:
         history, transformer = self.history, self.transformer
@@ -128,7 +94,7 @@ class OneEvent:
 
     # Recording. Each call gives the steps, or None if it leaves the row to the code for batches.
 
-    def stage_event(self, row: Row, y: Any, staged: Staged | None = None) -> list[Step] | None:
+    def stage_event(self, row: Row, y: Any) -> list[Step] | None:
         history, schema = self.history, self._schema
         if history.clock is None:
             return None
@@ -140,31 +106,25 @@ class OneEvent:
                 held = history.room.values[event].tolist()  # compared as text, in which NaN is NaN
                 is_same = self._is(event, time, self._codes(row, self._coded))
                 is_same &= str(values) == str(held)
-                return self._stage_label(event, row, y, True, staged) if is_same else None
+                return self._stage_label(event, row, y, True) if is_same else None
             if history.compacted.last is not None and time <= history.compacted.last:
                 return None
-            if staged and not staged.takes(pair):
-                return None
-        label, known = np.nan, None
+        label, known = np.nan, self._never
         if y is not None and not is_missing(y):
             label, own, due = self._label(row, y, time)
-            if label != label or (known := due if own is None else own) is None:
+            if label != label or (since := due if own is None else own) is None:
                 return None
+            known = since
         if len(history.numbers) < len(self._columns):
             for name in self._columns - history.numbers:
                 if not isinstance(cell := row.get(name), str | None) and _is_number(cell):
                     return None  # it is the first number in that column, which a batch notes
         new_keys: list[tuple[int, bytes]] = []
         codes, version = self._codes(row, self._coded, new_keys), history.version
-        if staged:
-            version += staged.n_changes
-            for position, key in new_keys:
-                new = staged.new_keys.setdefault(position, {})
-                codes[position] = new.setdefault(key, codes[position] + len(new))
         add = self._recorder.add
         return [partial(add, version, pair, time, codes, new_keys, values, label, known)]
 
-    def stage_label(self, row: Row, y: Any, staged: Staged | None = None) -> list[Step] | None:
+    def stage_label(self, row: Row, y: Any) -> list[Step] | None:
         history, schema = self.history, self._schema
         if history.clock is None or is_missing(y):
             return None
@@ -179,11 +139,9 @@ class OneEvent:
             codes = self._codes(row, self._key_sets) if all(named) else []
             if event < 0 or any(named) != all(named) or not self._is(event, time, codes):
                 return None
-        return self._stage_label(event, row, y, False, staged) if event >= 0 else None
+        return self._stage_label(event, row, y, False) if event >= 0 else None
 
-    def _stage_label(
-        self, event: int, row: Row, y: Any, is_event: bool, staged: Staged | None
-    ) -> list[Step] | None:
+    def _stage_label(self, event: int, row: Row, y: Any, is_event: bool) -> list[Step] | None:
         if is_missing(y):
             return []
         history = self.history
@@ -191,10 +149,7 @@ class OneEvent:
         old = history.labels_of(event, history.room)
         if label != label or (new := old.after(label, own, due, is_event)) is None:
             return None
-        if staged and not staged.takes(event):
-            return None
-        version = history.version + (staged.n_changes if staged else 0)
-        return [partial(self._recorder.relabel, version, event, old, new)] * (new != old)
+        return [partial(self._recorder.relabel, history.version, event, new)] * (new != old)
 
     def _is(self, event: int, time: Tick | None, codes: list[int]) -> bool:
         room = self.history.room
@@ -215,70 +170,25 @@ class OneEvent:
         self, row: Row, wanted: _Wanted, new_keys: list[tuple[int, bytes]] | None = None
     ) -> list[int]:
         """The code of each key. If `new_keys` collects them, unseen ones get the next codes."""
-        codes = []
+        codes, encoder, plain = [], self.encoder, self.encoder.plain_types
         for position, columns, cells_of, known in wanted:
             try:
                 cells = cells_of(row)
             except (KeyError, TypeError, IndexError):
                 cells = [_cell(row, name) for name in columns]  # it names the column
-            is_plain = _PLAIN.issuperset(map(type, cells)) if columns[1:] else type(cells) in _PLAIN
-            if (code := known.get(cells) if is_plain else None) is None:
-                code, is_as_given = self._look_up(row, position, columns, new_keys)
-                if is_plain and is_as_given:
-                    _remember(known, cells, code)
-            codes.append(code)
+            is_plain = plain.issuperset(map(type, cells)) if columns[1:] else type(cells) in plain
+            code: Any = known.get(cells) if is_plain else None
+            if code is None and (code := encoder.find(position, [cells], is_plain)[0]) == ABSENT:
+                code = encoder.respelled(position, cells)
+                if isinstance(code, bytes) and new_keys is not None:
+                    new_keys.append((position, code))
+                    code = len(self.history.keys[position])
+            codes.append(UNSEEN_KEY if type(code) is bytes else code)
         return codes
-
-    def codes_of_columns(self, columns: Mapping[str, list[Any]]) -> list[Any]:
-        """For each source, the code of each row. Unseen keys get codes that no other key has."""
-        found = []
-        for position, names, _, known in self._sources:
-            own = [columns[name] for name in names]
-            cells = own[0] if len(own) == 1 else list(zip(*own, strict=True))
-            is_plain = all(_PLAIN.issuperset(map(type, column)) for column in own)
-            codes: list[Any] = list(map(known.get, cells)) if is_plain else [None] * len(cells)
-            unseen: dict[bytes, int] = {}
-            for i in [i for i, code in enumerate(codes) if code is None] if None in codes else ():
-                new_keys: list[tuple[int, bytes]] = []
-                row = {name: columns[name][i] for name in names}
-                codes[i], is_as_given = self._look_up(row, position, names, new_keys)
-                if new_keys:
-                    codes[i] += unseen.setdefault(new_keys[0][1], len(unseen))
-                elif is_plain and is_as_given:
-                    _remember(known, cells[i], codes[i])
-            found.append(codes)
-        return found
-
-    def _look_up(
-        self, row: Row, position: int, columns: KeySet, new_keys: list[tuple[int, bytes]] | None
-    ) -> tuple[int, bool]:
-        """A key's code, and whether the history has the key just as the row spells it."""
-        schema, table = self._schema, self.history.keys[position]
-        keys = list(map(key_of, map(row.__getitem__, columns)))
-        keys = [stripped_key(key, schema.strip) for key in keys] if schema.strip else keys
-        if (code := table.find_one(key := SEPARATOR.join(keys))) != ABSENT:
-            return code, True
-        counted = map(self.history.values.__getitem__, schema.coded[position])
-        respelled = [c.key_for(row[n], k) for c, n, k in zip(counted, columns, keys, strict=True)]
-        if MISSING in respelled and not schema.counts_missing(schema.coded[position]):
-            return MISSING_KEY, False
-        if respelled != keys:  # a value had lost its spelling
-            code = table.find_one(key := SEPARATOR.join(respelled))
-        if code == ABSENT and new_keys is not None:
-            new_keys.append((position, key))
-            return len(table), False
-        return UNSEEN_KEY if code == ABSENT else code, False
-
-    def label_of(self, y: Any) -> float:
-        """A label as `Events` holds it, or NaN if it is of no class or is no number."""
-        if self.history.classes is not None:
-            return self._slots.get(key_of(y), np.nan)
-        y = float(y) if isinstance(y, np.integer | np.floating) else y
-        return float(y) if isinstance(y, int | float) and abs(y) < LARGEST_TARGET else np.nan
 
     def _label(self, row: Row, y: Any, time: Tick) -> tuple[float, Tick | None, Tick | None]:
         """A label, its own time and the end of its delay. It is NaN if a batch must look at it."""
-        history, schema, label, own = self.history, self._schema, self.label_of(y), None
+        history, schema, label, own = self.history, self._schema, self.encoder.label_of(y), None
         if (name := schema.label_time) is not None:
             if name not in row:
                 label = np.nan
@@ -287,12 +197,6 @@ class OneEvent:
                 if cell == "" or (own := tick_of(cell, name, history.clock)) < time:
                     label = np.nan
         return label, own, schema.delay and time + schema.delay.size
-
-
-def _remember(known: dict[Any, int], cells: Any, code: int) -> None:
-    if len(known) >= _MOST_REMEMBERED:
-        known.clear()
-    known[cells] = code
 
 
 def _values(row: Row, names: Sequence[str]) -> list[float]:

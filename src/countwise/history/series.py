@@ -39,7 +39,7 @@ ALL_TIME, NOW, SEEDS = -3, -2, -1
 # `add` has come that waits for room.
 _USED, _IS_LASTING, _N_COUNTED, _N_TOUCHED, _NEEDED = range(5)
 
-_LAG = 4
+_LAG, _MOST_ABANDONED = 4, 2**16
 _LONG_SERIES = 2**14  # moving one is a pause, so it gets far more room
 
 
@@ -139,6 +139,14 @@ class SeriesBuffer:
         self._header[_NEEDED] = 0
         if any(map(operator.is_not, before, self._arrays)):
             self.version.advance()
+
+    def clear(self) -> bool:
+        """Drop all series. Their positions are not used again, so it refuses once they are many."""
+        if self._header[_USED] > _MOST_ABANDONED:
+            return False
+        self._numbers.clear()
+        self.segments.fill(0)
+        return True
 
     def grown(self, array: Array) -> Array:
         """The array, with a row for each position."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from countwise.columns.codes import encode
-from countwise.columns.frames import Frame, named_columns
+from countwise.columns.frames import Frame
 from countwise.columns.labels import Labelling, one_column
 from countwise.columns.leaks import gives_label_away, refuse_label_as_feature
 from countwise.columns.times import Tick, just_before
@@ -15,9 +15,11 @@ from countwise.history.batch import Queries, slide
 from countwise.history.compaction import compacted_until
 from countwise.history.history import History
 from countwise.history.index import KEYED, Stream
-from countwise.history.rows import Reader, Rows
+from countwise.history.reader import Reader
+from countwise.history.rows import Rows
 from countwise.history.schema import Recipe, Schema
 from countwise.history.sliding import SlidingWindows
+from countwise.history.small_columns import as_named_frame
 from countwise.history.table import HistoryTable, RowBatch
 from countwise.history.updates import update_of
 from countwise.kernels.key_table import KeyTable
@@ -77,8 +79,7 @@ class HistorySpec(Spec):
             )
 
         def read(history: History | None) -> tuple[Reader, Rows]:
-            known = () if history is None else (history.clock, history.values)
-            reader = Reader(frame, self.schema, batch.n_threads, *known)
+            reader = Reader(frame, self.schema, batch.n_threads, history)
             reader.place_of = batch.place_of
             return reader, (reader.events if self.are_events else reader.labels)(y, self.labelling)
 
@@ -89,7 +90,7 @@ class HistorySpec(Spec):
 
 
 def frame_of(batch: Batch) -> Frame:
-    return named_columns(batch.X, "HistoryFeaturizer")
+    return as_named_frame(batch.X)
 
 
 def labels_in(frame: Frame, batch: Batch, recipe: Recipe) -> Any:
@@ -101,6 +102,7 @@ def labels_in(frame: Frame, batch: Batch, recipe: Recipe) -> Any:
 def _refuse_leaks(reader: Reader, y: Any) -> None:
     """A value that is the label is refused. A key may be known before it, so that is a warning."""
     schema, frame = reader.schema, reader.frame
+    assert reader.key_rows is not None
     named = Frame.of_table(y) if hasattr(y, "name") or hasattr(y, "columns") else None
     for name in schema.values:
         column = frame.column(name)
@@ -142,7 +144,7 @@ class InOrder:
         (reader, rows), recipe = self._spec.read(batch), self._spec.recipe
         times, table, schema = rows.events.times, self._table, self._spec.schema
         if not len(times):
-            return table.transformer().features(reader, times)
+            return table.transformer().features(reader)
         if self._latest is None:
             table.history = table.history.conformed(rows.clock, table.history.classes)
             # A label can be corrected or superseded only by an id, or by a default and a time.
@@ -152,23 +154,23 @@ class InOrder:
             raise ValueError("The rows are no longer in time order: they changed while being read.")
         history, self._latest = table.history, times.max().item()
         history.apply(update_of(history, rows if counted is None else rows.take(counted)))
+        transformer = table.transformer()
+        reader.encoder, rows = transformer.encoder, transformer.encoder.of_rows(rows)
         if self._windows:
-            return self._slide(
-                table.transformer().queries(reader, times, rows)._replace(priors=priors)
-            )
-        features = table.transformer().features(reader, times, rows, priors=priors)
+            queries = transformer.queries(reader, rows)._replace(priors=priors)
+            return self._slide(queries, [code + 1 for code in rows.unseen])
+        features = transformer.features(reader, rows, priors=priors)
         if history.size >= self._compact_at:
             history = compacted_until(history, recipe, just_before(self._latest) - recipe.reach)
             table.history, self._compact_at = history, history.size + history.n_held
         return features
 
-    def _slide(self, queries: Queries) -> Array:
+    def _slide(self, queries: Queries, n_keys: list[int]) -> Array:
         """The events move on from the history into the windows, and only their keys stay."""
         history, layout = self._table.history, self._table.transformer().layout
         if queries.priors is not None:
             self._windows.pop(Stream.PRIOR, None)
         lines = history.timelines({*self._windows, *[Stream.PRIOR] * (len(self._windows) > 1)})
-        n_keys = [len(table) + 1 for table in history.keys]  # with one for any unseen key
         for stream, windows in self._windows.items():
             windows.add(lines[stream], n_keys)
         features, history.size = slide(layout, self._windows, queries, 1), 0

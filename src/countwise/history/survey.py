@@ -11,7 +11,7 @@ import numpy as np
 
 from countwise.history.events import Events
 from countwise.history.history import Compacted
-from countwise.history.rows import Reader
+from countwise.history.reader import Reader
 from countwise.history.spec import HistorySpec, frame_of, labels_in
 from countwise.history.table import HistoryTable, RowBatch
 from countwise.protocol import Batch, Change, InputSchema

@@ -2,11 +2,11 @@
 
 import warnings
 from collections import defaultdict
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from countwise.columns.codes import Encoded
 from countwise.columns.frames import Frame
 from countwise.columns.labels import Labelling
 from countwise.columns.times import Clock, Tick
@@ -14,19 +14,22 @@ from countwise.core.arrays import Array
 from countwise.core.messages import Message, Method, Setting
 from countwise.history.batch import Added, Queries, SmallBatch, features_of, slide
 from countwise.history.compaction import bulk_time, require_kept
-from countwise.history.events import MISSING_KEY, UNKNOWN_KEY, Events, Timeline, no_time, timelines
+from countwise.history.encoder import Encoder
+from countwise.history.events import Events, no_time, timelines
 from countwise.history.features import Layout
+from countwise.history.hash_index import HashIndex
 from countwise.history.history import History
-from countwise.history.index import ARCHIVED, Stream
-from countwise.history.rows import Reader, Rows
+from countwise.history.index import ARCHIVED, FEW, Stream
+from countwise.history.reader import Reader
+from countwise.history.rows import NO_KEYS, Rows
 from countwise.history.schema import Recipe, check_lengths, requests_of
 from countwise.history.sliding import SlidingWindows, can_slide
 from countwise.history.updates import require_same_events, update_of
-from countwise.kernels.key_table import ABSENT
-from countwise.kernels.strings import Spans
+from countwise.kernels.key_table import ABSENT, KeyTable
 from countwise.kernels.threads import map_threads
 
 _ROWS_PER_KEY = 8
+_MOST_NUMBERS = 2**20  # in the work space for a few rows
 _FEW_STRAYS = 5
 _USUAL_GAPS = 100  # a stray time is further from the others than this many events are
 
@@ -34,13 +37,13 @@ _USUAL_GAPS = 100  # a stray time is further from the others than this many even
 class HistoryTransformer:
     """It follows its history through updates in place.
 
-    Events that the history has not counted are given as a second history, `added`. Their new keys
-    get the codes after the history's own, and the code after those stands for any unseen key.
+    Rows have the history's codes. Their new keys get the codes after those, and the next one stands
+    for any unseen key. The events among them that it has not counted are given as timelines.
     """
 
-    def __init__(self, history: History, recipe: Recipe) -> None:
+    def __init__(self, history: History, recipe: Recipe, encoder: Encoder | None = None) -> None:
         require_kept(history, recipe)
-        self.history, self.recipe = history, recipe
+        self.history, self.recipe, self.encoder = history, recipe, encoder or Encoder(history)
         self.layout = Layout(history.schema, recipe, history.classes)
         # By size, the work spaces for a few rows: one for each thread that has asked at once.
         self._idle: defaultdict[int, list[SmallBatch]] = defaultdict(list)
@@ -60,14 +63,6 @@ class HistoryTransformer:
         self._idle[1].append(batch)
         return features
 
-    def of_few(self, queries: Queries) -> Array:
-        """The features of a few independent queries."""
-        size = 1 << (len(queries.times) - 1).bit_length()
-        batch = self._small_batch(size)
-        features = batch.of(queries)
-        self._idle[size].append(batch)
-        return features
-
     def _small_batch(self, size: int) -> SmallBatch:
         indexes = self.history.indexes(self.recipe)
         try:
@@ -80,27 +75,43 @@ class HistoryTransformer:
 
     def as_of(self, frame: Frame, n_threads: int) -> Array:
         """Each row is a query of its own."""
-        reader = self._reader(frame, n_threads)
-        return self.features(reader, reader.times())
+        return self.features(self._reader(frame, n_threads))
 
     def transform(self, frame: Frame, y: Any, n_threads: int) -> Array:
         """As in service: rows that the history has not counted see the earlier ones among them."""
         reader, layout, classes = self._reader(frame, n_threads), self.layout, self.history.classes
-        times = reader.times()
-        if not len(times) or times.min() == times.max():
-            return self.features(reader, times)
-        if reader.schema.id not in frame.names:
-            reader.schema = reader.schema._replace(id=None)
-        labelling = Labelling("numeric") if classes is None else Labelling("classes", classes)
-        rows = reader.events(y if layout.reads_labels else None, labelling, layout.value_columns)
-        new = self.uncounted(rows)
-        if not len(new):
-            return self.features(reader, times, rows)
-        if self._lacks_labels(y is not None, rows.events.is_labelled[new]):
+        times, schema = reader.times, reader.schema
+        if len(times) < 2 or (first := times.min()) == (last := times.max()):
+            return self.features(reader)
+        if schema.id is not None and schema.id not in frame.names:
+            reader.schema = schema = schema._replace(id=None)
+        y = frame.column(self.recipe.label) if self.recipe.label in frame.names else y
+        given = y if layout.reads_labels else None
+        if (labels := self.encoder.labels_of(given, len(times))) is None:
+            labelling = Labelling("numeric") if classes is None else Labelling("classes", classes)
+            rows = reader.events(given, labelling, layout.value_columns)
+        else:
+            rows = reader.events(labels, None, layout.value_columns)
+        if not len(new := self.uncounted(rows)):
+            return self.features(reader, rows)
+        may_be_due = schema.label_time is not None or first + schema.delay_ticks < last
+        if may_be_due and self._lacks_labels(y is not None, rows.events.is_labelled[new]):
             self._refuse_if_due(times[new], reader.label_times(new)[new], times, reader.clock)
-        added = History.empty(reader.schema, reader.clock, classes)
-        added.apply(update_of(added, rows if len(new) == len(times) else rows.take(new)))
-        return self.features(reader, times, rows, added)
+        own = rows if len(new) == len(times) else rows.take(new)
+        if (
+            self._is_small(len(times))
+            and not (may_be_due and layout.reads_labels)
+            and _are_distinct(own.ids)
+        ):
+            return self.features(
+                reader, rows, timelines(own.events, {}, schema, classes, [Stream.EVENTS])
+            )
+        added = History.empty(schema, reader.clock, classes)  # it settles retries and corrections
+        added.apply(update_of(added, own._replace(keys=[NO_KEYS] * len(own.keys))))
+        return self.features(reader, rows, self.timelines_of(added))
+
+    def timelines_of(self, added: History) -> Added:
+        return added.timelines(requests_of(added.schema, self.recipe, added.classes, added.clock))
 
     def with_uncounted(self, added: History, has_labels: bool) -> History:
         """A copy of the history that also has the events which a driver found it to lack."""
@@ -115,7 +126,7 @@ class HistoryTransformer:
 
     def uncounted(self, rows: Rows) -> Array:
         """The rows with an unknown id or, without ids, those later than the last event."""
-        history = self.history
+        history, rows = self.history, self.encoder.of_rows(rows)
         if history.ids is None or rows.ids is None:
             return self._after_the_last_event(rows)
         targets = history.ids.find(rows.ids)
@@ -123,7 +134,7 @@ class HistoryTransformer:
             given, held = rows.take(counted), history.room.take(targets[counted])
             unread = [name not in self.layout.value_columns for name in history.schema.values]
             held.values[:, unread] = given.events.values[:, unread] = np.nan
-            require_same_events(history, given, self._recoded(given), held)
+            require_same_events(history, given, given.events, held)
         return np.flatnonzero(targets < 0)
 
     def _after_the_last_event(self, rows: Rows) -> Array:
@@ -139,9 +150,7 @@ class HistoryTransformer:
         last: Any = bulk_time(history, self.recipe.reach)
         is_new, strays = times > last, history.events.take(history.events.times > last)
         doubtful, known = np.flatnonzero(np.isin(times, strays.times)), set(times_and_keys(strays))
-        is_new[doubtful] = [
-            row not in known for row in times_and_keys(self._recoded(rows.take(doubtful)))
-        ]
+        is_new[doubtful] = [row not in known for row in times_and_keys(rows.events.take(doubtful))]
         return np.flatnonzero(is_new)
 
     def _lacks_labels(self, has_column: bool, is_labelled: Array) -> bool:
@@ -198,53 +207,53 @@ class HistoryTransformer:
     def features(
         self,
         reader: Reader,
-        times: Array,
         rows: Rows | None = None,
-        added: History | None = None,
+        added: Added = MappingProxyType({}),
         priors: Array | None = None,
     ) -> Array:
-        """The features of a reader's frame, which has these times, and these rows if it was read.
+        """The features of a reader's frame, which has these rows if it was read.
 
         The priors are given if the history has only some of the labels.
         """
+        times = reader.times
         if not len(times):
             return np.empty((0, len(self.layout.names)), self.recipe.dtype)
+        queries = self.queries(reader, rows)._replace(priors=priors)
+        arguments = queries, added, self.encoder.n_known if rows is None else rows.unseen, reader
         if (first := self.history.compacted.first) is not None:
             is_early = times <= first  # such as a wrong year: nothing that it needs is compacted
             if not is_early.all():
                 row = np.flatnonzero(~is_early)[times[~is_early].argmin()]
                 self.require_uncompacted(times.item(row), f"The event in row {row}")
             if is_early.any() and self.history.compacted.watermark is not None:
-                features = self._features(reader, times, rows, added, priors)
-                early = self.before_compacted().features(reader, times, rows, added, priors)
-                return np.where(is_early[:, np.newaxis], early, features)
-        return self._features(reader, times, rows, added, priors)
+                early = self.before_compacted().answer(*arguments)
+                return np.where(is_early[:, np.newaxis], early, self.answer(*arguments))
+        return self.answer(*arguments)
 
-    def _features(
-        self,
-        reader: Reader,
-        times: Array,
-        rows: Rows | None,
-        added: History | None,
-        priors: Array | None,
-    ) -> Array:
+    def answer(self, queries: Queries, added: Added, unseen: list[int], reader: Reader) -> Array:
+        """The features of queries, in the way that is quickest for so many."""
+        n_rows, n_threads = len(queries.times), reader.n_threads
+        if self._is_small(n_rows) and queries.priors is None and added.keys() <= {Stream.EVENTS}:
+            batch = self._small_batch(size := 1 << (n_rows - 1).bit_length())
+            features = batch.of(queries, added.get(Stream.EVENTS))
+            self._idle[size].append(batch)
+            return features
         layout, history = self.layout, self.on(reader.clock).history
-        indexes = history.indexes(self.recipe)
-        lines = {} if added is None else self._timelines(added, indexes.keys())
-        is_each_added = added is not None and added.size == len(times)
-        queries = self.queries(
-            reader, times, rows, added, lines[Stream.EVENTS] if is_each_added else None
-        )
-        queries = queries._replace(priors=priors)
-        unseen = [self._unseen(column, added) for column in range(len(history.schema.key_sets))]
+        if added and len(added[Stream.EVENTS].times) == n_rows:  # each row is one of these events
+            queries = queries._replace(times=added[Stream.EVENTS].times)
+        unseen = unseen[: len(history.schema.key_sets)]
         # Each key has running totals in each thread, which pays only if keys recur.
-        if history.is_empty and lines and len(times) >= _ROWS_PER_KEY * sum(unseen):
-            has_superseded = any(len(lines[s].order) for s in lines if s not in ARCHIVED)
+        if history.is_empty and added and n_rows >= _ROWS_PER_KEY * sum(unseen):
+            has_superseded = any(len(added[s].order) for s in added if s not in ARCHIVED)
             if not has_superseded and (windows := self.sliding_windows(history.clock)):
                 n_keys = [code + 1 for code in unseen]
-                map_threads(lambda s: windows[s].add(lines[s], n_keys), windows, reader.n_threads)
-                return slide(layout, windows, queries, reader.n_threads)
-        return features_of(layout, indexes, queries, lines, unseen, reader.n_threads)
+                map_threads(lambda s: windows[s].add(added[s], n_keys), windows, n_threads)
+                return slide(layout, windows, queries, n_threads)
+        return features_of(layout, history.indexes(self.recipe), queries, added, unseen, n_threads)
+
+    def _is_small(self, n_rows: int) -> bool:
+        n_numbers = n_rows * len(self.layout.sources) * self.layout.n_numbers
+        return n_rows <= FEW and n_numbers <= _MOST_NUMBERS and not self.history.is_empty
 
     def sliding_windows(self, clock: Clock | None) -> dict[Stream, SlidingWindows]:
         """Empty ones for each stream, or none if the features need more than running totals."""
@@ -261,32 +270,25 @@ class HistoryTransformer:
         shape = layout.n_slots, len(layout.sources)
         return {s: SlidingWindows(s, requests[s], *shape) for s in streams if is_read[s]}
 
-    def queries(
-        self,
-        reader: Reader,
-        times: Array,
-        rows: Rows | None,
-        added: History | None = None,
-        events: Timeline | None = None,
-    ) -> Queries:
-        """Those of a reader's frame. If each row is one of the `events`, these have its codes."""
-        if events is not None:
-            times, codes = events.times, list(events.codes.T)
-        else:
-            read = reader.keys(reader.schema.key_sets) if rows is None else rows.encoded
-            codes = [self._codes_of_rows(i, column, added) for i, column in enumerate(read)]
-        asked, layout = [], self.layout
+    def queries(self, reader: Reader, rows: Rows | None) -> Queries:
+        """Those of a reader's frame."""
+        layout, key_sets, asked = self.layout, self.history.schema.key_sets, []
+        codes = [c for c, _ in reader.keys(key_sets)] if rows is None else rows.events.codes.T
         for source in layout.sources:
-            key = self.history.schema.key_sets[source.key_set]
-            if source.columns == key:
+            if source.columns == (key := key_sets[source.key_set]):
                 asked.append(codes[source.key_set])
-            else:
-                (looked_up,) = reader.keys([source.columns], read_as=key[0])
-                asked.append(self._codes_of_rows(source.key_set, looked_up, added))
-        own = np.empty((len(times), 0))
+                continue
+            ((found, keys),) = reader.keys([source.columns], read_as=key[0])
+            if rows is not None:  # its new keys may be among those of the rows
+                first, known = len(self.history.keys[source.key_set]), rows.keys[source.key_set]
+                new, is_new, found = KeyTable.of(known).find(keys), found >= first, found.copy()
+                new[new == ABSENT] = known.size
+                found[is_new] = first + new[found[is_new] - first]
+            asked.append(found)
+        own = np.empty((len(reader.times), 0))
         if layout.own_columns:
             own = reader.values(layout.own_columns) if rows is None else rows.events.values
-        return Queries(times, asked, own)
+        return Queries(reader.times, asked, own)
 
     def before_compacted(self) -> "HistoryTransformer":
         """The same, for times up to that of the first compacted event."""
@@ -312,30 +314,8 @@ class HistoryTransformer:
         )
 
     def _reader(self, frame: Frame, n_threads: int) -> Reader:
-        history = self.history
-        return Reader(frame, history.schema, n_threads, history.clock, history.values)
+        return Reader(frame, self.history.schema, n_threads, self.history, self.encoder)
 
-    def _timelines(self, added: History, streams: Any) -> Added:
-        codes_of = [self._codes(i, table.keys, added) for i, table in enumerate(added.keys)]
-        events = added.events.recoded(codes_of)
-        return timelines(events, added.corrections, added.schema, added.classes, streams)
 
-    def _recoded(self, rows: Rows) -> Events:
-        return rows.events.recoded([self._codes(i, keys) for i, keys in enumerate(rows.keys)])
-
-    def _codes_of_rows(self, column: int, encoded: Encoded, added: History | None) -> Array:
-        codes = self._codes(column, encoded.keys, added)
-        return np.concatenate([codes, [UNKNOWN_KEY, MISSING_KEY]], dtype=np.int32)[encoded.codes]
-
-    def _codes(self, column: int, keys: Spans, added: History | None = None) -> Array:
-        table = self.history.keys[column]
-        codes = table.find(keys)
-        absent = np.flatnonzero(codes == ABSENT)
-        codes[absent] = self._unseen(column, added)
-        if added is not None:
-            more = added.keys[column].find(keys.take(absent))
-            codes[absent[more != ABSENT]] = len(table) + more[more != ABSENT]
-        return codes
-
-    def _unseen(self, column: int, added: History | None) -> int:
-        return len(self.history.keys[column]) + (0 if added is None else len(added.keys[column]))
+def _are_distinct(ids: Array | None) -> bool:
+    return ids is None or len(HashIndex.of(ids)[0]) == len(ids)

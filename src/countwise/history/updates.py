@@ -114,22 +114,24 @@ def _recoded(
 
     Only the rows `fresh`, by default all, bring new keys.
     """
-    codes_of, new_keys = [], list[KeyTable | None]()
+    codes_of: list[Array] = [_NO_ROWS] * len(rows.keys)
+    new_keys: list[KeyTable | None] = [None] * len(rows.keys)
     for column, (table, keys) in enumerate(zip(history.keys, rows.keys, strict=True)):
+        if not keys.size:
+            continue
         codes, new = np.full(keys.size, UNSEEN_KEY, np.int32), None
         used: Array | slice = slice(None)
-        if keys.size > 2 * rows.events.size:  # as when a few rows of another history come
+        if keys.size > 2 * rows.events.size and not rows.n_known:  # a few rows of another history
             used = np.unique(rows.events.codes[:, column].clip(0))
         codes[used] = table.find(keys.take(used))
         if len(absent := (codes == ABSENT).nonzero()[0]):
             codes[absent], is_brought = UNSEEN_KEY, np.zeros(keys.size + 2, bool)
             brought = rows.events.codes if fresh is None else rows.events.codes[fresh]
-            mark_codes(brought, column, is_brought)
+            mark_codes(brought, column, len(table) if rows.n_known else 0, is_brought)
             absent = absent[is_brought[absent]]
             codes[absent] = len(table) + (new := KeyTable(len(absent))).add(keys.take(absent))
-        codes_of.append(codes)
-        new_keys.append(new)
-    return rows.events.recoded(codes_of), new_keys
+        codes_of[column], new_keys[column] = codes, new
+    return rows.events.recoded(codes_of, rows.n_known), new_keys
 
 
 def _written(room: Events, start: int, new: Events) -> Events:

@@ -21,7 +21,7 @@ from countwise.columns.times import clock_of, tick_of
 from countwise.definitions.keys import is_missing, key_of, stripped_key
 from countwise.definitions.keys import value_of as text_of
 from countwise.definitions.lists import LISTS
-from countwise.history.rows import value_of
+from countwise.history.reader import value_of
 from countwise.protocol import Role
 
 EVENT, LABEL = "event", "label"  # a row and its label

@@ -65,7 +65,7 @@ class Replica:
         one = self.history.one_event()
         if one.history.clock is not None and not one.is_prepared:
             if one.history.indexed is None:  # it was just loaded, so no request is held up for this
-                one.remember_keys()
+                one.encoder.remember_keys()
             one.prepare()
 
     def transform_one(self, row: Mapping[str, Any]) -> Any:

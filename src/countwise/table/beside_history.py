@@ -21,7 +21,7 @@ from countwise.core.arrays import Array
 from countwise.core.messages import Message, Setting
 from countwise.history.categories import Categories
 from countwise.history.model import HistoryModel
-from countwise.history.rows import rows_with_a_value
+from countwise.history.reader import rows_with_a_value
 from countwise.protocol import Batch
 
 

@@ -26,7 +26,8 @@ def test_it_reads_the_start_of_any_text_as_the_oracle_does(quote, width):
     for _ in range(4000):
         text = "".join(rng.choices(PIECES, k=rng.randrange(14))) + rng.choice("\n\r")
         records = Records(text.encode(), dialect, width)
-        assert text.endswith(rest := records.rest.decode())
+        rest = records.rest.decode()
+        assert text.endswith(rest)
         expected = []
         try:
             for cells, end in dialect.records(text):
