@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -19,13 +21,16 @@ OLD = ["The red fox, a red hen", "a Café for Ελένη", "fox and hen_2 and fo
 NEW = ["red a fox red fox unseen", "", "CAFÉ for the ελένη hen_2", "किताब!", "red很fox red"]
 
 
-def converted(pipeline, **options):
+def converted(pipeline, texts=NEW, opset=None, **options):
     options = {id(pipeline[0]): {"locale": "C.UTF-8"} | options}  # en_US may not be installed
     graph = to_onnx(
-        pipeline, initial_types=[("text", StringTensorType([None, 1]))], options=options
+        pipeline,
+        initial_types=[("text", StringTensorType([None, 1]))],
+        options=options,
+        target_opset=opset,
     )
     session = onnxruntime.InferenceSession(graph.SerializeToString())
-    return session.run(None, {"text": np.array(NEW, object).reshape(-1, 1)})
+    return session.run(None, {"text": np.array(texts, object).reshape(-1, 1)})
 
 
 @pytest.mark.parametrize(
@@ -52,6 +57,36 @@ def test_a_pipeline_predicts_the_same(steps):
     labels, chances = converted(pipeline)
     assert labels.tolist() == pipeline.predict(NEW).tolist()
     assert_allclose([row[1] for row in chances], pipeline.predict_proba(NEW)[:, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"token_pattern": r"\S+", "ngram_range": (1, 2)},
+        {"analyzer": "char"},
+        {"analyzer": "char", "ngram_range": (1, 3)},
+        {"analyzer": "char", "ngram_range": (2, 3), "lowercase": False},
+    ],
+)
+def test_special_letters_and_runs_of_whitespace(options):
+    rng, letters = random.Random(0), "ΣΣΣσςΑαİIiʰ'.1#\u00ad\u0301\u0345   \n\t\x1c\x85\u3000"
+    texts = ["".join(rng.choices(letters, k=rng.randrange(9))) for _ in range(600)]
+    pipeline = make_pipeline(cw.CountVectorizer(**options)).fit(texts[:400])
+    for some in (texts, [""], ["", ""], ["ΟΔΟΣ"]):
+        assert_allclose(converted(pipeline, some)[0], pipeline.transform(some).toarray())
+
+
+def test_every_capital_is_lowered_as_in_python():
+    capitals = [char for char in map(chr, range(0x20000)) if char != char.lower()]
+    pipeline = make_pipeline(cw.CountVectorizer(analyzer="char")).fit(capitals)
+    assert_allclose(converted(pipeline, capitals)[0], pipeline.transform(capitals).toarray())
+
+
+def test_an_old_opset_gets_a_warning():
+    pipeline = make_pipeline(cw.CountVectorizer()).fit(OLD)
+    with pytest.warns(UserWarning, match="target_opset=20"):
+        assert_allclose(converted(pipeline, opset=17)[0], pipeline.transform(NEW).toarray())
 
 
 def test_the_options_of_skl2onnx_apply():

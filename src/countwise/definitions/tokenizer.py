@@ -27,6 +27,7 @@ _Function = Callable[[Any], Any]
 
 _JOINERS = "\u200c\u200d"  # they shape the letters within Persian and Indic words
 _LAST_MARK = 0x1FFFF  # the later planes hold ideographs, tags and variation selectors
+_TAGS = range(0xE0000, 0xE0200)  # and the variation selectors after them
 
 # The scripts that are written without spaces between words, as a character class. Their digits
 # are left out. Korean has spaces.
@@ -168,8 +169,27 @@ def _parts_of_word() -> re.Pattern[str]:
 @cache
 def mark_ranges() -> str:
     """All marks, as the inside of a character class."""
-    chars = map(chr, range(_LAST_MARK + 1))
-    runs = (list(run) for marks, run in groupby(chars, is_mark) if marks)
+    return _ranges(is_mark, range(_LAST_MARK + 1))
+
+
+def is_cased(char: str) -> bool:
+    """Python does not expose the two properties that decide a sigma, so watch it decide one."""
+    return f"aΣ{char}".lower()[1] == "σ"
+
+
+def is_ignored_by_case(char: str) -> bool:
+    return not is_cased(char) and f"aΣ{char}a".lower()[1] == "σ"
+
+
+@cache
+def case_ranges() -> tuple[str, str]:
+    """The characters that have case, and those that it ignores, as in `mark_ranges`."""
+    codes = [*range(_LAST_MARK + 1), *_TAGS]
+    return _ranges(is_cased, codes), _ranges(is_ignored_by_case, codes)
+
+
+def _ranges(is_inside: Callable[[str], bool], codes: Sequence[int]) -> str:
+    runs = (list(run) for inside, run in groupby(map(chr, codes), is_inside) if inside)
     return "".join(f"{run[0]}-{run[-1]}" for run in runs)
 
 

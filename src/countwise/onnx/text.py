@@ -1,8 +1,8 @@
 """ONNX converters for the vectorizers and TfidfTransformer.
 
 Each hands an equivalent scikit-learn estimator to skl2onnx's own converter, so its options apply.
-This module corrects the places where that graph would differ from the fitted estimator: the token
-pattern, stop words, the words of n-grams, and `sublinear_tf`.
+This module corrects the places where that graph would differ from the fitted estimator: case, the
+token pattern, stop words, the parts of n-grams, and `sublinear_tf`.
 """
 
 import re
@@ -18,6 +18,8 @@ from countwise.core.messages import listing
 from countwise.definitions.tokenizer import UNSPACED, WORD_PATTERNS, has_unspaced_script
 from countwise.estimators.transformers import TfidfTransformer
 from countwise.estimators.vectorizers import CountVectorizer, TfidfVectorizer
+from countwise.onnx.rewriting import FIRST_OPSET, WHITESPACE, Rewriter
+from countwise.text.analyzers import warn
 
 _WEIGHT_OPTIONS = {"nan": [True, False]}
 _TERM_OPTIONS = dict.fromkeys(("tokenexp", "separators", "locale")) | {
@@ -26,7 +28,7 @@ _TERM_OPTIONS = dict.fromkeys(("tokenexp", "separators", "locale")) | {
 }
 
 # Python's character classes for RE2, in which they would know only ASCII.
-_CLASSES = {"w": r"\p{L}\p{N}_", "d": r"\p{Nd}", "s": r"\p{Z}\t-\r\x1c-\x1f\x85"}
+_CLASSES = {"w": r"\p{L}\p{N}_", "d": r"\p{Nd}", "s": WHITESPACE}
 _ESCAPE_OR_SET = re.compile(r"\\.|\[\^?\]?(?:\\.|[^]])*\]", re.DOTALL)
 _WHOLE_WORDS = re.compile(r"\\b((?:\\w)+(?:\+|\*|\{[0-9]+,\}))\\b")
 # onnxruntime takes the longest match at each position, without seeing the text before it. With
@@ -68,11 +70,33 @@ def _counts(scope: Any, operator: Any, container: Any, options: dict[str, Any]) 
                 "differ. Fit without stop_words, or with ngram_range=(1, 1)."
             )
         else:
-            twin.vocabulary_, twin.ngram_range = _ngrams_as_words(ours)
+            twin.vocabulary_, twin.ngram_range = _ngrams(ours)
         has_own_tokens = options.get("tokenexp") or options.get("separators")
         if not has_own_tokens and ours.tokenizer is None:
             options = options | {"tokenexp": _re2_pattern(ours)}
-    return _step(scope, operator, container, twin, operator.inputs[0], options)
+    elif ours.analyzer == "char":
+        twin.analyzer, (twin.vocabulary_, twin.ngram_range) = "word", _ngrams(ours)
+        options = options | {"tokenexp": options.get("tokenexp") or "(?s)."}
+    return _step(scope, operator, container, twin, _texts(scope, operator, container), options)
+
+
+def _texts(scope: Any, operator: Any, container: Any) -> Any:
+    """The input, changed so that ONNX's steps treat it as Python would treat the original."""
+    ours, source = operator.raw_operator, operator.inputs[0]
+    if not (ours.lowercase or ours.analyzer == "char"):
+        return source
+    if container.target_opset < FIRST_OPSET:
+        warn(
+            f"Before target_opset={FIRST_OPSET}, ONNX gives other features for text with İ or a "
+            'final Σ, and with analyzer="char" for runs of whitespace.'
+        )
+        return source
+    rewriter = Rewriter(scope, container, source)
+    if ours.lowercase:
+        rewriter.lower_special_letters()
+    if ours.analyzer == "char":
+        rewriter.squeeze_whitespace()
+    return rewriter.output()
 
 
 def _without_stop_words(vectorizer: Any) -> dict[str, int]:
@@ -84,18 +108,27 @@ def _without_stop_words(vectorizer: Any) -> dict[str, int]:
     }
 
 
-def _ngrams_as_words(vectorizer: Any) -> tuple[dict[tuple[str, ...], int], tuple[int, int]]:
-    """The vocabulary with each n-gram split into its words, and the range of their sizes."""
-    tokenize, (low, high) = vectorizer.build_tokenizer(), vectorizer.ngram_range
-    vocabulary = {}
+class _Ngrams(dict[tuple[str, ...], int]):
+    def __contains__(self, token: object) -> bool:
+        """skl2onnx asks this to find a token for padding, which no n-gram may hold."""
+        return any(token in ngram for ngram in self)
+
+
+def _ngrams(vectorizer: Any) -> tuple[_Ngrams, tuple[int, int]]:
+    """The vocabulary with each n-gram split into its tokens, and the range of their sizes."""
+    (low, high), vocabulary = vectorizer.ngram_range, _Ngrams()
+    tokenize = vectorizer.build_tokenizer() if vectorizer.analyzer == "word" else None
     for term, column in vectorizer.vocabulary_.items():
-        words = tokenize(term)
-        vocabulary[tuple(words if " ".join(words) == term else term.split(" "))] = column
+        if tokenize is None:
+            vocabulary[tuple(term)] = column
+        else:
+            words = tokenize(term)
+            vocabulary[tuple(words if " ".join(words) == term else term.split(" "))] = column
     sizes = sorted(set(map(len, vocabulary)))
     if sizes != list(range(max(low, sizes[0]), min(high, sizes[-1]) + 1)):
         raise ValueError(
-            f"The terms have {listing(sizes)} words. ONNX needs sizes within ngram_range, with "
-            "none left out between them."
+            f"The terms have {listing(sizes)} {'words' if tokenize else 'characters'}. ONNX needs "
+            "sizes within ngram_range, with none left out between them."
         )
     return vocabulary, (sizes[0], sizes[-1])
 

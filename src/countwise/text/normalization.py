@@ -18,6 +18,8 @@ from countwise.definitions.keys import to_utf8
 from countwise.definitions.tokenizer import (
     ACCENT_STRIPPERS,
     has_unspaced_script,
+    is_cased,
+    is_ignored_by_case,
     is_mark,
     is_word_char,
 )
@@ -139,10 +141,7 @@ class Normalizer:
         flags |= _MAY_COMPOSE if may_compose(char) else 0
         if unspaced := has_unspaced_script(self._replacement(char)):
             flags |= _UNSPACED | (_CJK if unspaced[0] >= _FIRST_CJK else 0)
-        # Python does not expose the two properties that decide a sigma, so watch it decide one.
-        if f"aΣ{char}".lower()[1] == "σ":
-            return flags | _CASED
-        return flags | (_CASE_IGNORABLE if f"aΣ{char}a".lower()[1] == "σ" else 0)
+        return flags | _CASED * is_cased(char) | _CASE_IGNORABLE * is_ignored_by_case(char)
 
     def _entry(self, code: int) -> int:
         replacement, flags = to_utf8(self._replacement(chr(code))), self._flags(chr(code))
