@@ -9,6 +9,7 @@ from importlib import import_module
 from numba.core.dispatcher import Dispatcher
 import countwise
 from countwise.cli import app
+from countwise.kernels.jit import Lazy
 
 app(["compile"], standalone_mode=False)
 for module in pkgutil.walk_packages(countwise.__path__, "countwise."):
@@ -16,6 +17,7 @@ for module in pkgutil.walk_packages(countwise.__path__, "countwise."):
     if re.search("\\n@(kernel|bindable)", open(path, encoding="utf-8").read()):
         for name, value in vars(import_module(module.name)).items():
             value = getattr(value, "compiled", value)  # of a bindable kernel
+            value = value.made if isinstance(value, Lazy) else value
             if isinstance(value, Dispatcher) and not value.signatures:
                 print(value.py_func.__module__, name)
 """

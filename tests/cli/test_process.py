@@ -130,15 +130,19 @@ def test_a_terminal_gets_progress_beside_clean_data(start, run, model):
 
 
 @pytest.mark.parametrize(
-    "job", ["--categorical shop --label fraud -o f.parquet", "--text shop -o f.npz"]
+    ("job", "engine"),
+    [
+        ("--categorical shop --label fraud -o f.parquet", "categorical"),
+        ("--text shop -o f.npz", "text"),
+    ],
 )
-def test_a_command_loads_no_library_that_it_does_not_need(start, orders, job):
+def test_a_command_loads_no_library_that_it_does_not_need(start, orders, job, engine):
     prelude = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
     process = start(f"featurize orders.csv {job}", prelude)
     modules = set(process.communicate()[0].split())
     assert process.returncode == 0 and "numba" in modules
     assert not {"sklearn", "pandas", "joblib", "scipy.sparse", "narwhals"} & modules
-    assert not {"countwise.text", "countwise.history", "countwise.term_scores"} & modules
+    assert not {f"countwise.{e}" for e in {"text", "history", "term_scores"} - {engine}} & modules
 
 
 def test_times_in_nanoseconds_tell_files_apart_and_are_keys(start):

@@ -83,13 +83,12 @@ def test_other_input_ends_it(monkeypatch, documents):
     assert BUDGET.left <= 0
 
 
-def test_a_first_small_fit_needs_no_kernel():
+def test_a_first_small_fit_does_not_import_numba():
     code = """
-import gc
-from numba.core.dispatcher import Dispatcher
+import sys
 from countwise import TfidfVectorizer
 TfidfVectorizer().fit(["red fox", "crème"])
-print(*(o for o in gc.get_objects() if isinstance(o, Dispatcher) and o.signatures))
+print(*{"numba"} & sys.modules.keys())
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert not done.stdout.strip()

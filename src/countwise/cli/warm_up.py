@@ -128,7 +128,7 @@ def _table() -> None:
         "code": [f"{row % 9}-{row}" for row in rows],
     }
     X |= {"day": rows.astype("M8[D]").tolist(), "size": (rows % 50).tolist()}
-    X |= {"floor": (rows % 7).tolist(), "month": (rows % 12).tolist()}
+    X |= {"floor": (rows % 5).tolist(), "month": (rows % 12).tolist()}
     for y in (rows // 3 % 2, rows % 7 / 2):
         table = TableFeaturizer()
         table.fit_transform(X, y)

@@ -16,8 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from countwise.columns.times import Tick
 from countwise.core.arrays import Array, offsets_of
@@ -28,7 +26,7 @@ from countwise.history.index import ARCHIVED, KEYED, Index, Stream
 from countwise.history.series import compiled_split
 from countwise.kernels.calls import Call, Calls, bindable
 from countwise.kernels.intrinsics import address_of, store_sums
-from countwise.kernels.jit import at, kernel, step
+from countwise.kernels.jit import at, intrinsic, kernel, step, types
 
 _FEATURES = frozenset({"total", "sum", "mean", "since"})
 _MOST_CLASSES = 8  # every entry has a number for each

@@ -23,17 +23,14 @@ from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from countwise.core.arrays import Array
-from countwise.kernels.jit import kernel, kernel_with_gil, step
+from countwise.kernels.jit import intrinsic, kernel, kernel_with_gil, step, types
 
 _Parameters = ParamSpec("_Parameters")
 
 _I64 = ir.IntType(64)
 _FRAME_WORDS = 160  # an array takes five, and two for each dimension
-_FRAME = types.boolean, [types.int64]  # the result and the arguments of what a frame points to
 
 
 class Call(NamedTuple):
@@ -103,10 +100,15 @@ def _frame_filler(function: Any) -> Any:
     return intrinsic(typed)
 
 
+def _entry_types() -> tuple[Any, list[Any]]:
+    """The result and the arguments of what a frame points to."""
+    return types.boolean, [types.int64]
+
+
 def _entry(context: Any, module: Any, layout: Any, kind: Any, signature: Any) -> Any:
     """The function that takes the address of a frame, and runs the step on its arguments."""
     convention = context.call_conv
-    entry = ir.Function(module, convention.get_function_type(*_FRAME), "entry")
+    entry = ir.Function(module, convention.get_function_type(*_entry_types()), "entry")
     entry.linkage = "internal"
     builder = ir.IRBuilder(entry.append_basic_block())
     (address,) = convention.get_arguments(entry)
@@ -124,9 +126,9 @@ def _call(_: Any, address: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         convention = context.call_conv
-        pointer = convention.get_function_type(*_FRAME).as_pointer()
+        pointer = convention.get_function_type(*_entry_types()).as_pointer()
         entry = builder.load(builder.inttoptr(args[0], pointer.as_pointer()))
-        status, stops = convention.call_function(builder, entry, *_FRAME, args)
+        status, stops = convention.call_function(builder, entry, *_entry_types(), args)
         with builder.if_then(status.is_error, likely=False):
             convention.return_status_propagate(builder, status)
         return stops

@@ -8,10 +8,8 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
-from numba.extending import intrinsic
 
-from countwise.kernels.numba_internals import check_bounds, declare_function
+from countwise.kernels.jit import internals, intrinsic, types
 
 _I8, _I32, _I64, _I128 = (ir.IntType(bits) for bits in (8, 32, 64, 128))
 _FALSE = ir.IntType(1)(0)
@@ -20,9 +18,9 @@ _FALSE = ir.IntType(1)(0)
 def address_of(context: Any, builder: Any, array_type: Any, args: Any, kind: Any, size: int) -> Any:
     """`&array[index]` for the first two arguments, as a pointer to `size` items seen as `kind`."""
     array = context.make_array(array_type)(context, builder, args[0])
-    if config.BOUNDSCHECK:
+    if internals.config.BOUNDSCHECK:
         for index in (args[1], builder.add(args[1], _I64(size - 1))):
-            check_bounds(context, builder, index, array.nitems)
+            internals.check_bounds(context, builder, index, array.nitems)
     return builder.bitcast(builder.gep(array.data, [args[1]]), kind.as_pointer())
 
 
@@ -155,7 +153,7 @@ def store_sums(_: Any, out: Any, at: Any, values: Any, start: Any, added: Any) -
 
 def _prefetch(builder: Any, address: Any) -> None:
     kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
-    function = declare_function(builder.module, kind, "llvm.prefetch.p0")
+    function = internals.declare_function(builder.module, kind, "llvm.prefetch.p0")
     builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # read, keep, data cache
 
 

@@ -8,20 +8,19 @@ Each hook stays because a measurement pays for it:
 - `_nrt=False` turns off reference counting. Counting categories is 4.8 times slower without it.
 - The disk cache, whose entries must be named after more than the kernel's own file: see `cache.py`.
   Loading an entry directly spares each process the import of the compiler, a quarter of its start.
-- Reading Python's strings in place. Through `pyarrow.array`, counting words is 15% slower.
+- The calls with which `python_strings.py` reads strings in place. Through `pyarrow.array`,
+  counting words is 15% slower.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from importlib import import_module
 from inspect import Parameter, signature
 from operator import attrgetter
 from typing import Any
 
 import numba
-from llvmlite import ir
-from numba import types
+from numba import config, types  # noqa: F401
 from numba.extending import intrinsic
 
 from countwise.core.start_up import no_garbage_collection
@@ -66,31 +65,14 @@ copy_memory = _private("cgutils", "raw_memcpy")
 declare_function = _private("cgutils", "get_or_insert_function")
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_I64 = ir.IntType(64)
 
 
 def compiled(function: Callable[..., Any], nogil: bool, cache: Callable[[Any], Any]) -> Any:
     """`numba.njit`, with our code generator and a disk cache of the class `cache`."""
     dispatcher = numba.njit(function, nogil=nogil, pipeline_class=_KernelCompiler, **_OPTIONS)
-    vars(dispatcher).update(_cache=_CacheOnFirstUse(dispatcher, cache))  # as `cache=True` does
+    with suppress(RuntimeError):  # Numba found no writable folder
+        vars(dispatcher).update(_cache=cache(function))  # as `cache=True` does
     return dispatcher
-
-
-class _CacheOnFirstUse:
-    """Finding a cache's folder touches the disk, and a program runs few of the kernels."""
-
-    def __init__(self, dispatcher: Any, make: Callable[[Any], Any]) -> None:
-        self._function, self._make = dispatcher.py_func, make
-        self._no_cache = vars(dispatcher)["_cache"]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._opened, name)
-
-    @cached_property
-    def _opened(self) -> Any:
-        with suppress(RuntimeError):  # Numba found no writable folder
-            return self._make(self._function)
-        return self._no_cache
 
 
 class _KernelLibrary(_CodeLibrary):
@@ -142,13 +124,19 @@ def inlined(function: Callable[..., Any]) -> Any:
     return intrinsic(typed)
 
 
+def type_of(function: Any) -> Any:
+    """That of a kernel or an intrinsic, for code that calls it."""
+    _cpu.typing_context.refresh()  # it learns of those that were made since it last looked
+    return _cpu.typing_context.resolve_value_type(function)
+
+
 class NamedCache(_FunctionCache):
     """Numba's disk cache under a name of our choice. One that is damaged costs a compilation."""
 
     def __init__(self, function: Any, name: str, stamp: str) -> None:
         super().__init__(function)
         name += f"-{self._impl.filename_base.rpartition('.')[2]}"  # Python's version
-        name += "-checked" if numba.config.BOUNDSCHECK else ""  # Numba does not tell these apart
+        name += "-checked" if config.BOUNDSCHECK else ""  # Numba does not tell these apart
         self._cache_file = _CacheFile(self.cache_path, name, stamp)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -169,32 +157,3 @@ class NamedCache(_FunctionCache):
 
     def after_saving(self) -> None:
         """For subclasses."""
-
-
-@intrinsic
-def list_item(_: Any, list_id: Any, index: Any) -> Any:
-    """`id(items[index])`, and the id of its type."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        python = context.get_python_api(builder)
-        item = python.list_getitem(builder.inttoptr(args[0], python.pyobj), args[1])
-        ids = [builder.ptrtoint(pointer, _I64) for pointer in (item, python.get_type(item))]
-        return context.make_tuple(builder, signature.return_type, ids)
-
-    return types.UniTuple(types.int64, 2)(types.int64, types.int64), emit
-
-
-@intrinsic
-def string_characters(_: Any, string_id: Any) -> Any:
-    """The address and number of a string's characters, and the bytes of each, or 0 for ASCII."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        python = context.get_python_api(builder)
-        string = builder.inttoptr(args[0], python.pyobj)
-        _, data, length, width, is_ascii, _ = python.string_as_string_size_and_kind(string)
-        is_other = builder.icmp_unsigned("==", is_ascii, is_ascii.type(0))
-        width = builder.select(is_other, width, width.type(0))
-        found = [builder.ptrtoint(data, _I64), length, builder.zext(width, _I64)]
-        return context.make_tuple(builder, signature.return_type, found)
-
-    return types.UniTuple(types.int64, 3)(types.int64), emit

@@ -9,13 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from countwise.core.arrays import Array
 from countwise.kernels.intrinsics import address_of, prefetch_address
-from countwise.kernels.jit import at, kernel, kernel_with_gil, step
-from countwise.kernels.numba_internals import copy_memory, list_item, string_characters
+from countwise.kernels.jit import at, internals, intrinsic, kernel, kernel_with_gil, step, types
 from countwise.kernels.strings import PADDING
 
 _I64 = ir.IntType(64)
@@ -70,6 +67,35 @@ class Texts(NamedTuple):
 
 
 @intrinsic
+def list_item(_: Any, list_id: Any, index: Any) -> Any:
+    """`id(items[index])`, and the id of its type."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        python = context.get_python_api(builder)
+        item = python.list_getitem(builder.inttoptr(args[0], python.pyobj), args[1])
+        ids = [builder.ptrtoint(pointer, _I64) for pointer in (item, python.get_type(item))]
+        return context.make_tuple(builder, signature.return_type, ids)
+
+    return types.UniTuple(types.int64, 2)(types.int64, types.int64), emit
+
+
+@intrinsic
+def string_characters(_: Any, string_id: Any) -> Any:
+    """The address and number of a string's characters, and the bytes of each, or 0 for ASCII."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        python = context.get_python_api(builder)
+        string = builder.inttoptr(args[0], python.pyobj)
+        _, data, length, width, is_ascii, _ = python.string_as_string_size_and_kind(string)
+        is_other = builder.icmp_unsigned("==", is_ascii, is_ascii.type(0))
+        width = builder.select(is_other, width, width.type(0))
+        found = [builder.ptrtoint(data, _I64), length, builder.zext(width, _I64)]
+        return context.make_tuple(builder, signature.return_type, found)
+
+    return types.UniTuple(types.int64, 3)(types.int64), emit
+
+
+@intrinsic
 def copy_ascii(_: Any, data: Any, at: Any, address: Any, length: Any) -> Any:
     """Copy the bytes at an address to `data[at:]`, which has at least one more."""
 
@@ -78,7 +104,7 @@ def copy_ascii(_: Any, data: Any, at: Any, address: Any, length: Any) -> Any:
         target = address_of(context, builder, signature.args[0], args, byte, 1)
         end = builder.add(args[1], args[3])
         address_of(context, builder, signature.args[0], (args[0], end), byte, 1)  # for its check
-        copy_memory(builder, target, builder.inttoptr(args[2], target.type), args[3], 1)
+        internals.copy_memory(builder, target, builder.inttoptr(args[2], target.type), args[3], 1)
 
     return types.void(data, types.int64, types.int64, types.int64), emit
 

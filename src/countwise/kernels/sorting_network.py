@@ -14,12 +14,10 @@ The smaller key always goes first, so the places beyond the end need not exist.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from countwise.core.arrays import Array
 from countwise.kernels.intrinsics import address_of, repeated
-from countwise.kernels.jit import step
+from countwise.kernels.jit import intrinsic, step, types
 
 LANES = 16
 LAST_KEY = 2**32 - 1

@@ -17,8 +17,6 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar, cast
 
-from numba import config
-
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -32,12 +30,14 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
     `joblib.cpu_count` says the same, but importing it would add 60 ms to every command.
     """
+    has_mask = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_mask else os.cpu_count() or 1
     for names in _QUOTA_FILES:
         with suppress(OSError, ValueError):  # there is no quota
             quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
             if quota > 0:
-                return min(config.NUMBA_DEFAULT_NUM_THREADS, math.ceil(quota / period))
-    return config.NUMBA_DEFAULT_NUM_THREADS
+                return min(cores, math.ceil(quota / period))
+    return cores
 
 
 def thread_count(n_jobs: int | None) -> int:
