@@ -17,7 +17,7 @@ from countwise.core.locking import Step
 from countwise.core.messages import unknown_column
 from countwise.core.modelfile import State, require
 from countwise.core.params import ParameterError, Params, decode_params, encode_params, number
-from countwise.kernels.threads import thread_count
+from countwise.core.threads import thread_count
 from countwise.protocol import (
     FORGET,
     Batch,

@@ -18,13 +18,13 @@ from countwise.core.arrays import Array
 from countwise.core.locking import Step, assign
 from countwise.core.messages import InPython
 from countwise.core.modelfile import State, require
+from countwise.core.threads import map_threads
 from countwise.definitions.classes import positions, sorted_classes
 from countwise.definitions.keys import MISSING, key_of, merged_strip, stored_strip
 from countwise.definitions.spellings import FROM_NUMBERS
 from countwise.kernels.hashing import hashes_of, mixed
 from countwise.kernels.key_table import ABSENT
 from countwise.kernels.strings import Spans
-from countwise.kernels.threads import map_threads
 from countwise.protocol import Change, Part, Section, Table, digest_of, require_same
 from countwise.tables.counts import Counts
 from countwise.tables.index import SKETCH_BITS, SKETCH_DEPTH, ExactIndex, Sketch

@@ -18,12 +18,12 @@ from countwise.columns.sampling import joined, sample_of
 from countwise.columns.times import Clock, Tick, read_times
 from countwise.core.arrays import Array
 from countwise.core.messages import Message, message_of
+from countwise.core.threads import read_ahead, thread_count
 from countwise.io.options import REMEMBERED, ReadOptions
 from countwise.io.read.data_files import Column, DataFiles, FileBatch, Role
 from countwise.io.read.source import in_batches
 from countwise.io.repeats.deduplication import Deduplicator
 from countwise.io.repeats.filtering import ReadAgain
-from countwise.kernels.threads import read_ahead, thread_count
 from countwise.protocol import Batch, InputSchema, Spec, Table
 
 _Result = TypeVar("_Result")

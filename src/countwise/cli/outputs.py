@@ -17,13 +17,13 @@ from countwise.cli.flags import OutputFlags
 from countwise.cli.inputs import Chunk, FileRows, FirstRows
 from countwise.cli.labels import Typed, numbering, type_of_cells, type_of_classes
 from countwise.core.atomic import refuse_to_replace
+from countwise.core.threads import read_ahead, thread_count
 from countwise.features import Features
 from countwise.io.headings import columns_in
 from countwise.io.options import NUMBERED_FORMATS
 from countwise.io.read.data_files import Column, DataFiles
 from countwise.io.write.features import check_output, write_features
 from countwise.io.write.rows import Rows
-from countwise.kernels.threads import read_ahead, thread_count
 from countwise.protocol import Transformer
 from countwise.table.model import TableModel
 

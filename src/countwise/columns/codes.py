@@ -70,15 +70,28 @@ def encode_with(known: KeyTable, grows: bool, column: Any, strip: Strip) -> Enco
     texts = as_arrow(column)
     if texts is None or not (is_text(texts.type) and len(texts) and len(known)):
         return encode(column, strip)
-    codes = np.concatenate([known.find(Spans.from_arrow(chunk)) for chunk in texts.chunks])
-    if texts.null_count:
-        codes[texts.is_null().to_numpy()] = ABSENT
-    if len(others := np.flatnonzero(codes == ABSENT)):
-        rest = encode(texts.take(others), strip)
-        codes[others] = (known.add if grows else known.find)(rest.keys)[rest.codes]
-        if codes.min() == ABSENT:
-            return encode(column, strip)
-    return Encoded(codes, known.keys)
+    look_up = known.add if grows else known.find
+
+    def codes_of(chunk: pa.Array) -> Array:
+        codes = known.find(spans := Spans.from_arrow(chunk))
+        if chunk.null_count:
+            codes[chunk.is_null().to_numpy(zero_copy_only=False)] = ABSENT
+        if len(others := np.flatnonzero(codes == ABSENT)):
+            if not chunk.null_count and _are_keys(rest := spans.take(others), strip):
+                codes[others] = look_up(rest)
+            else:
+                places, keys = encode(chunk.take(others), strip)
+                codes[others] = look_up(keys)[places]
+        return codes
+
+    codes = np.concatenate(list(map(codes_of, texts.chunks)))
+    return encode(column, strip) if codes.min() == ABSENT else Encoded(codes, known.keys)
+
+
+def _are_keys(texts: Spans, strip: Strip) -> bool:
+    """Whether it is plain at a glance that each text is its own key."""
+    looks = [_may_be_respelled, _may_be_trimmed] + [_may_be_normalized] * (strip == NORMALIZE)
+    return not any(len(_suspects(texts, look)) for look in looks)
 
 
 def cross(columns: Sequence[Encoded]) -> Encoded:
@@ -292,9 +305,8 @@ def _may_be_trimmed(keys: Spans, is_suspect: Array) -> None:
         start, last = keys.starts[i], keys.ends[i] - 1
         while last > start and keys.data[at(last)] & 0xC0 == 0x80:  # to its character's first byte
             last -= 1
-        is_suspect[i] = last < start or _may_be_space(keys.data, start) | _may_be_space(
-            keys.data, last
-        )
+        has_space = _may_be_space(keys.data, start) | _may_be_space(keys.data, max(last, start))
+        is_suspect[i] = last < start or has_space
 
 
 @step
@@ -310,9 +322,8 @@ def _may_be_normalized(keys: Spans, is_suspect: Array) -> None:
     for i in range(len(is_suspect)):
         start, end, suspect = keys.starts[i], keys.ends[i], False
         while start < end:
-            special = bytes_above(keys.data, start, 0xCB) | ~bytes_other_than(
-                keys.data, start, 0xC2
-            )
+            special = bytes_above(keys.data, start, 0xCB)
+            special |= ~bytes_other_than(keys.data, start, 0xC2)
             suspect |= trailing_zeros(special) < min(end - start, 64)
             start += 64
         is_suspect[i] = suspect

@@ -16,10 +16,10 @@ from countwise.columns.lists import Lists, flattened, once_per_row
 from countwise.columns.spellings import CountedValues, counts_numbers
 from countwise.core.messages import Message, Setting, unknown_column
 from countwise.core.params import BOOLEAN
+from countwise.core.threads import map_threads
 from countwise.definitions.bins import Edges
 from countwise.definitions.keys import Strip
 from countwise.kernels.strings import Spans
-from countwise.kernels.threads import map_threads
 from countwise.protocol import Role
 
 # What one table of counts is keyed by: a column, or the columns of a cross.

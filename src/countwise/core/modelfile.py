@@ -18,6 +18,7 @@ import numpy as np
 from countwise.core.arrays import Array
 from countwise.core.atomic import PathLike, refuse_to_replace, replacing, starts_with
 from countwise.core.file_lock import locked
+from countwise.core.threads import read_ahead, thread_count
 
 State = dict[str, Any]
 
@@ -28,6 +29,7 @@ _PREFIX = struct.Struct("<8sQQ")  # magic, version, length of the header
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 _DTYPES = ("u1", "i4", "i8", "f4", "f8")
 _ALIGNMENT = 8
+_PIECE_BYTES, _PIECES_AHEAD = 4 << 20, 8  # one thread hashes them, while another writes
 
 # Far above any real count, and far enough below the largest float that sums stay finite.
 MAX_COUNT = 1e150
@@ -62,7 +64,7 @@ def write(path: PathLike, state: State, unless_changed_from: bytes | None = None
     """
     with locked(path), replacing(path) as file:
         check_replaceable(path, unless_changed_from)
-        for piece in serialized(state):
+        for piece in read_ahead(serialized(state), thread_count(-1), _PIECES_AHEAD):
             file.write(piece)
     return bytes(piece)
 
@@ -80,7 +82,8 @@ def serialized(state: State) -> Iterator[bytes | memoryview]:
     parts: list[bytes | memoryview] = [_PREFIX.pack(_MAGIC, VERSION, len(header)), header]
     parts += [array.reshape(-1).view(np.uint8).data for array in arrays]
     for part in parts:
-        for piece in (part, bytes(-len(part) % _ALIGNMENT)):
+        pieces = [part[at : at + _PIECE_BYTES] for at in range(0, len(part), _PIECE_BYTES)]
+        for piece in (*pieces, bytes(-len(part) % _ALIGNMENT)):
             checksum.update(piece)
             yield piece
     yield checksum.digest()

@@ -20,7 +20,7 @@ from countwise.core.file_lock import locked
 from countwise.core.findings import Limits, as_listing
 from countwise.core.listing import Listing
 from countwise.core.params import ParameterError
-from countwise.kernels.threads import thread_count
+from countwise.core.threads import thread_count
 from countwise.model import AnyModel, Model, check_factors
 from countwise.protocol import Batch, Spec
 

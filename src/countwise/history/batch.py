@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array
+from countwise.core.threads import map_threads
 from countwise.history.events import Timeline, time_order
 from countwise.history.features import Evaluator, Layout, Readable, Source, prior_readers
 from countwise.history.group_index import Gatherer, GroupIndex
@@ -25,7 +26,6 @@ from countwise.history.sliding import SlidingWindows
 from countwise.kernels.calls import Call, Calls, bindable
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel
-from countwise.kernels.threads import map_threads
 
 _ROWS_PER_TASK = 2**15
 _NUMBERS_PER_BLOCK = 100_000

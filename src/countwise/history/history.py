@@ -13,6 +13,7 @@ from countwise.columns.spellings import CountedValues, values_in
 from countwise.columns.times import Clock, Tick
 from countwise.core.arrays import Array
 from countwise.core.locking import Step, assign
+from countwise.core.threads import map_threads, thread_count
 from countwise.definitions.classes import positions
 from countwise.definitions.keys import MISSING, SEPARATOR
 from countwise.definitions.spellings import FROM_NUMBERS
@@ -35,7 +36,6 @@ from countwise.history.schema import Recipe, Schema, requests_of
 from countwise.history.series import Version, series_of, split
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.strings import Spans
-from countwise.kernels.threads import map_threads, thread_count
 
 _NO_ROWS = np.empty(0, np.int64)
 _EVENTS_WORTH_THREADS = 20_000

@@ -18,6 +18,7 @@ from countwise.columns.labels import Labelling, one_column
 from countwise.columns.spellings import CountedValues
 from countwise.columns.times import read_times
 from countwise.core.arrays import Array
+from countwise.core.threads import map_threads
 from countwise.definitions.classes import positions
 from countwise.definitions.keys import MISSING, is_missing
 from countwise.definitions.numbers import NO_NUMBER
@@ -36,7 +37,6 @@ from countwise.history.rows import NO_KEYS, Rows
 from countwise.history.schema import Schema
 from countwise.history.small_columns import as_array, as_cells, as_ticks, small_column
 from countwise.kernels.strings import Spans
-from countwise.kernels.threads import map_threads
 
 _ROWS_WORTH_THREADS = 20_000
 _NAN = np.float64(np.nan)

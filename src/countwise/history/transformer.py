@@ -12,6 +12,7 @@ from countwise.columns.labels import Labelling
 from countwise.columns.times import Clock, Tick
 from countwise.core.arrays import Array
 from countwise.core.messages import Message, Method, Setting
+from countwise.core.threads import map_threads
 from countwise.history.batch import Added, Queries, SmallBatch, features_of, slide
 from countwise.history.compaction import bulk_time, require_kept
 from countwise.history.encoder import Encoder
@@ -26,7 +27,6 @@ from countwise.history.schema import Recipe, check_lengths, requests_of
 from countwise.history.sliding import SlidingWindows, can_slide
 from countwise.history.updates import require_same_events, update_of
 from countwise.kernels.key_table import ABSENT, KeyTable
-from countwise.kernels.threads import map_threads
 
 _ROWS_PER_KEY = 8
 _MOST_NUMBERS = 2**20  # in the work space for a few rows

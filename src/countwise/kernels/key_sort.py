@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array
+from countwise.core.threads import map_threads
 from countwise.kernels.intrinsics import (
     bit_length,
     count_bits,
@@ -23,7 +24,6 @@ from countwise.kernels.intrinsics import (
 )
 from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.strings import Spans
-from countwise.kernels.threads import map_threads
 
 _BYTES_PER_WORD = 7
 _LANES = 16  # of `numbers_below`

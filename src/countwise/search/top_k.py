@@ -8,7 +8,7 @@ import scipy
 
 from countwise.core.arrays import Array, offsets_of
 from countwise.core.params import N_JOBS, NONE, integer, number
-from countwise.kernels.threads import map_threads, thread_count
+from countwise.core.threads import map_threads, thread_count
 from countwise.search import max_score
 from countwise.search.max_score import ALL_ROWS, OTHER_ROWS, WINDOW, Heap, Matrix, Plan, Workspace
 

@@ -12,8 +12,8 @@ from pyspark.sql.types import ArrayType, BooleanType, FractionalType, NumericTyp
 from countwise.columns.codes import ids_of
 from countwise.columns.sampling import sample_of
 from countwise.core.params import integer
+from countwise.core.threads import thread_count
 from countwise.definitions.classes import MAX_CLASSES
-from countwise.kernels.threads import thread_count
 from countwise.model import AnyModel
 from countwise.protocol import Batch, InputSchema, Part, Spec, Table
 from countwise.spark.columns import (

@@ -62,6 +62,8 @@ class ExactIndex:
 
     def in_order(self, cells: Array, n_threads: int = 1) -> Array:
         """These cells in an order that does not depend on how the rows arrived."""
+        if len(cells) == len(self):  # all of them, which need no copy
+            return sorted_order(self.table.keys, n_threads)
         return cells[sorted_order(self.table.keys.take(cells), n_threads)]
 
     def encode(self, cells: Array) -> State:

@@ -10,10 +10,10 @@ import numpy as np
 from countwise.categorical import folds
 from countwise.categorical.correlation import Correlations, visible_folds
 from countwise.core.arrays import Array, offsets_of
+from countwise.core.threads import map_threads
 from countwise.definitions.term_scores import document_scores, n_summaries, term_weights
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel
-from countwise.kernels.threads import map_threads
 from countwise.kernels.word_table import distinct_words
 from countwise.tables.exact import LOOK_AHEAD
 from countwise.tables.statistics import weight_columns

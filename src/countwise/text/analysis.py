@@ -9,12 +9,12 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch
+from countwise.core.threads import PerThread, map_threads
 from countwise.definitions.tokenizer import compose
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.python_strings import Texts
 from countwise.kernels.sparse_rows import Rows, RowStore, check_entries
 from countwise.kernels.strings import Spans
-from countwise.kernels.threads import PerThread, map_threads
 from countwise.text import tokenizer as _tokens
 from countwise.text.character_cache import CharacterCache
 from countwise.text.code_points import decoded

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from countwise.core.arrays import Array, Scratch, offsets_of
+from countwise.core.threads import PerThread, map_threads
 from countwise.definitions.keys import to_utf8
 from countwise.kernels.key_sort import sorted_order
 from countwise.kernels.key_table import KeyTable
 from countwise.kernels.sparse_rows import Rows, drop_pruned, renumber, sort_rows
 from countwise.kernels.strings import PADDING, Spans
-from countwise.kernels.threads import PerThread, map_threads
 from countwise.text.analysis import Analysis, in_turns
 from countwise.text.counters import PhraseCounter, TermCounter
 from countwise.text.interpreted import rows_of

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 from countwise.core.arrays import Array
 from countwise.core.modelfile import State, require, stored
 from countwise.core.params import BOOLEAN, one_of
+from countwise.core.threads import map_threads
 from countwise.definitions import idf as formulas
-from countwise.kernels.threads import map_threads
 from countwise.text.matrix import Weighting
 
 NORM = one_of("l1", "l2", None)

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from countwise.core.arrays import Array, frozen, offsets_of
+from countwise.core.threads import map_threads
 from countwise.features import Csr
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel, step
 from countwise.kernels.sparse_rows import Rows
-from countwise.kernels.threads import map_threads
 
 MAX_INT32 = 2**31 - 1
 

@@ -13,8 +13,8 @@ from countwise.columns.frames import Frame
 from countwise.core.arrays import Array
 from countwise.core.modelfile import State
 from countwise.core.params import Params, number, parameter
+from countwise.core.threads import map_threads
 from countwise.definitions.idf import bm25_idf
-from countwise.kernels.threads import map_threads
 from countwise.model import Model
 from countwise.protocol import Batch, DataSource
 from countwise.text.column_table import ColumnSpec, ColumnTable

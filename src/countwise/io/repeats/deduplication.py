@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from countwise.core.threads import map_threads, thread_count
 from countwise.io.read.data_files import Column, DataFiles, FileBatch, Role
 from countwise.io.read.header import folded
 from countwise.io.repeats.filtering import RepeatFilter, Repeats, RowColumns
 from countwise.io.repeats.fingerprint import Fingerprint
 from countwise.io.repeats.matching import Index
-from countwise.kernels.threads import map_threads, thread_count
 from countwise.protocol import forgotten, labels_of, part_of
 
 Batches = Mapping[str, str | None]  # of a model: their ids, with a fingerprint and its columns

@@ -7,9 +7,9 @@ import pyarrow as pa
 from pyarrow import csv
 
 from countwise.core.listing import printable
+from countwise.core.threads import map_threads, thread_count
 from countwise.io.spreadsheet import as_text
 from countwise.io.write.rows import Header, Rows, flat, slices
-from countwise.kernels.threads import map_threads, thread_count
 
 MAX_CSV_COLUMNS = 16_384  # as in Excel
 _CELLS_IN_TASK = 1 << 18

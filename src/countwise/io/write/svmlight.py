@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from countwise.core.arrays import Array
+from countwise.core.threads import map_threads, thread_count
 from countwise.io.write.rows import Rows, slices
-from countwise.kernels.threads import map_threads, thread_count
 
 
 def write_svmlight(

@@ -3,7 +3,7 @@ import threading
 import joblib
 import pytest
 
-from countwise.kernels.threads import PerThread, map_threads, read_ahead, thread_count, usable_cores
+from countwise.core.threads import PerThread, map_threads, read_ahead, thread_count, usable_cores
 
 
 def test_thread_count(monkeypatch):
