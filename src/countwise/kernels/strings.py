@@ -120,16 +120,21 @@ def word_pair(data: Array, start: int, end: int) -> tuple[int, int]:
 
 
 @step
+def _copy_pair(source: Array, start: int, target: Array, to: int) -> None:
+    first, second = load_word(source, start), load_word(source, start + 8)
+    store_word(target, to, first)
+    store_word(target, to + 8, second)
+
+
+@step
 def copy_span(source: Array, start: int, end: int, target: Array, to: int) -> int:
     """Copy bytes to `target[to:]` and return where they end. May spoil the 16 that follow."""
-    offset = 0
-    while True:
-        first, second = load_word(source, start + offset), load_word(source, start + offset + 8)
-        store_word(target, to + offset, first)
-        store_word(target, to + offset + 8, second)
+    _copy_pair(source, start, target, to)  # most strings need no loop, which is slow to enter
+    offset = 16
+    while offset < end - start:
+        _copy_pair(source, start + offset, target, to + offset)
         offset += 16
-        if offset >= end - start:
-            return to + end - start
+    return to + end - start
 
 
 @kernel

@@ -158,6 +158,8 @@ class Reader:
         if kept := self._kept.pop(source.file, None):
             self._size -= kept.size
         room = KEPT_BYTES - self._size
+        if source.file.location.stat().st_size * len(positions) > 2 * room * len(source.names):
+            room = -1  # they will hardly fit, and fresh memory takes time
         runs = _runs(_sliced(source.pieces(positions)), min(_PIECE_ROWS, BATCH_ROWS), _PIECE_BYTES)
         pieces, size = [], 0
         for piece in map(_joined, runs):

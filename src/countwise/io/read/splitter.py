@@ -46,15 +46,17 @@ class Records:
         size = len(data)
         if dialect.quote == "backslash" and b"\\" in data:
             size = 0
-        self._data = np.frombuffer(data + bytes(PADDING), np.uint8)
+        scratch = scratch or Scratch()
+        self._data = scratch("data", len(data) + PADDING, np.uint8)
+        self._data[:-PADDING], self._data[-PADDING:] = np.frombuffer(data, np.uint8), 0
         delimiter = ord(dialect.delimiter)
         quote = delimiter if dialect.quote == "none" else _QUOTE
-        self._marks = _Marks(delimiter, quote, dialect.quote == "double")
+        marks = _Marks(delimiter, quote, dialect.quote == "double")
+        self._has_quotes = dialect.quote != "none" and b'"' in data
         most = min(size // width + 1, _MOST_RECORDS)
-        scratch = scratch or Scratch()
         bounds = scratch("bounds", most * (width + 1), np.int32).reshape(most, -1)
         numbers = scratch("numbers", most)
-        n_records, n_lines, end = _split(self._data, size, self._marks, bounds, numbers)
+        n_records, n_lines, end = _split(self._data, size, marks, bounds, numbers)
         self._bounds, self.numbers = bounds[:n_records], numbers[:n_records]
         self.n_empty, self.rest = n_lines - n_records, data[end:]
 
@@ -68,7 +70,7 @@ class Records:
         offsets = np.zeros((len(wanted), n_records + 1), np.int32)
         is_filled = np.empty((len(wanted), n_records), bool)
         cells = _Cells(packed, starts, offsets, is_filled)
-        _pack(self._data, self._marks, self._bounds, wanted, quoted_is_text, cells)
+        _pack(self._data, self._has_quotes, self._bounds, wanted, quoted_is_text, cells)
         validity = np.packbits(is_filled, axis=1, bitorder="little")
         buffers = zip(validity, offsets, np.split(packed, starts[1:-1]), strict=True)
         return [
@@ -172,9 +174,13 @@ def _split(
 
 @kernel
 def _add_sizes(bounds: Array, wanted: Array, sizes: Array) -> None:
-    for record in range(len(bounds)):
+    for first in range(0, len(bounds), _RUN):
+        run = bounds[first : first + _RUN]
         for i in range(len(wanted)):
-            sizes[i] += bounds[record, at(wanted[i] + 1)] - bounds[record, at(wanted[i])] - 1
+            left, right, size = at(wanted[i]), at(wanted[i] + 1), 0
+            for record in range(len(run)):
+                size += run[record, right] - run[record, left] - 1
+            sizes[i] += size
 
 
 @step
@@ -188,20 +194,20 @@ def _copy_unquoted(data: Array, start: int, end: int, packed: Array, to: int) ->
 
 @kernel
 def _pack(
-    data: Array, marks: _Marks, bounds: Array, wanted: Array, quoted_is_text: bool, cells: _Cells
+    data: Array, has_quotes: bool, bounds: Array, wanted: Array, quoted_is_text: bool, cells: _Cells
 ) -> None:
-    has_quotes = marks.quote != marks.delimiter
     for first in range(0, len(bounds), _RUN):
+        run = bounds[first : first + _RUN]
         for i in range(len(wanted)):
             left, right = at(wanted[i]), at(wanted[i] + 1)
-            origin, offsets = cells.starts[i], cells.offsets[i]
-            to = origin + offsets[first]
-            for record in range(first, min(first + _RUN, len(bounds))):
-                start, end = bounds[at(record), left] + 1, bounds[at(record), right]
+            packed, is_filled = cells.packed[cells.starts[i] :], cells.is_filled[i, first:]
+            to, ends = cells.offsets[i, first], cells.offsets[i, first + 1 :]
+            for record in range(len(run)):
+                start, end = run[record, left] + 1, run[record, right]
                 if has_quotes and data[at(start)] == _QUOTE:
-                    to = _copy_unquoted(data, start + 1, end - 1, cells.packed, to)
-                    cells.is_filled[i, at(record)] = quoted_is_text or end - start > 2
+                    to = _copy_unquoted(data, start + 1, end - 1, packed, to)
+                    is_filled[record] = quoted_is_text or end - start > 2
                 else:
-                    to = copy_span(data, start, end, cells.packed, to)
-                    cells.is_filled[i, at(record)] = end > start
-                offsets[at(record + 1)] = to - origin
+                    to = copy_span(data, start, end, packed, to)
+                    is_filled[record] = end > start
+                ends[record] = to
