@@ -23,6 +23,7 @@ from countwise.core.arrays import Array, offsets_of
 from countwise.definitions.lists import list_layout, over_values
 from countwise.definitions.log_odds import Feature, layout, priors_of
 from countwise.kernels.hashing import mixed
+from countwise.kernels.memory import empty_matrix
 from countwise.kernels.strings import Spans
 
 _Found = tuple[KeySet, Array, Array]  # the cells of each key, and the key of each row
@@ -160,7 +161,7 @@ class CountTransformer:
         `fill` writes the features of one column or cross, for each of its codes.
         """
         numbers = {key_set: i for i, key_set in enumerate(self.places)}
-        out = np.empty((self.n_features, rows.size), self.params.dtype)
+        out = empty_matrix(self.n_features, rows.size, self.params.dtype)
 
         def work(key_set: KeySet) -> None:
             if (lists := rows.lists.get(key_set)) is None:

@@ -11,7 +11,7 @@ There are three ways, which give the same numbers:
 
 from collections.abc import Mapping, Sequence
 from struct import Struct
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from countwise.history.sliding import SlidingWindows
 from countwise.kernels.calls import Call, Calls, bindable
 from countwise.kernels.intrinsics import prefetch
 from countwise.kernels.jit import at, kernel
+from countwise.kernels.memory import empty_matrix
 
 _ROWS_PER_TASK = 2**15
 _NUMBERS_PER_BLOCK = 100_000
@@ -86,7 +87,7 @@ class _Batch:
     ) -> None:
         self._unseen = unseen
         self._layout, self._indexes, self._queries = layout, indexes, queries
-        self.out: Array = np.empty((len(queries.times), len(layout.names)), layout.recipe.dtype)
+        self.out = empty_matrix(len(queries.times), len(layout.names), layout.recipe.dtype)
         self.n_threads = n_threads if len(self.out) > _ROWS_PER_TASK else 1
         # Each query may be about the added event of its own row, as in training.
         self._are_added = Stream.EVENTS in added and added[Stream.EVENTS].times is queries.times
@@ -193,8 +194,9 @@ def slide(
     """The features from sliding windows. With several threads, each slides a copy of them."""
     order, n_sources = time_order(queries.times), len(layout.sources)
     # Rows that are in order are written by column, as the blocks and most output formats have them.
-    by: Literal["C", "F"] = "F" if (order[1:] > order[:-1]).all() else "C"
-    out: Array = np.empty((len(order), len(layout.names)), layout.recipe.dtype, by)
+    out = empty_matrix(len(order), len(layout.names), layout.recipe.dtype)
+    if (order[1:] > order[:-1]).all():
+        out = out.reshape(out.shape[::-1]).T
     queries = queries._replace(codes=list(map(np.ascontiguousarray, queries.codes)))
     size = min(max(_NUMBERS_PER_BLOCK // (layout.n_numbers * n_sources), 16), len(order))
 
