@@ -124,6 +124,7 @@ class CountedValues(ABC):
                 doubtful |= numbers
             elif shapes - {WIDENED}:
                 long = np.flatnonzero(numbers & (keys.ends - keys.starts > _LONGEST_NARROW))
+                long = long[~self.has(keys.take(long))]
                 doubtful[long] |= _are_float32(keys.take(long).to_arrow())
         return np.flatnonzero(doubtful)
 
