@@ -175,3 +175,13 @@ def test_a_splitter_is_left_out(path):
         ROWS
     ).save(path)
     assert cw.load(path).counter_.cv == 5
+
+
+@pytest.mark.parametrize(
+    "fit", ["CountFeaturizer().fit([['a'], ['b']], [0, 1])", "TfidfVectorizer().fit(['red fox'])"]
+)
+def test_a_model_can_be_saved_while_python_shuts_down(tmp_path, fit):
+    code = f"import atexit, countwise as cw; atexit.register(cw.{fit}.save, 'late.cw')"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert not done.stderr
+    assert len(cw.load(tmp_path / "late.cw").get_feature_names_out())

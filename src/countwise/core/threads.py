@@ -84,7 +84,7 @@ def map_threads(
 def read_ahead(items: Iterable[_Item], n_threads: int, depth: int = 1) -> Iterator[_Item]:
     """The items, of which another thread makes the next `depth` while the caller works on one."""
     items, end = iter(items), object()
-    if n_threads == 1:
+    if n_threads == 1 or not threading.main_thread().is_alive():  # no pool starts during shutdown
         yield from items
         return
     item, thread = next(items, end), ThreadPoolExecutor(1, "countwise")
