@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from countwise.categorical.folds import hashed_folds
 from countwise.estimators import (
     BM25Transformer,
     CountFeaturizer,
@@ -99,7 +100,9 @@ def _history() -> None:
                 "label_delay": length,
                 "dtype": dtype,
             }
-            HistoryFeaturizer("card", values="amount", **shared).fit_transform(X, y)
+            plain = HistoryFeaturizer("card", values="amount", **shared)
+            plain.fit_transform(X, y)
+            plain.transform({name: column[400:404] for name, column in rows.items()})
         params |= {"label_delay": length, "label_time": "known", "default_label": 0}
         params |= {"values": "amount", "distinct": "shop", "features": FEATURES, "time": "at"}
         for id in ("tx", None):
@@ -138,6 +141,7 @@ def _table() -> None:
 def _files() -> None:
     (shops,) = Records(b"north\n", Dialect(",", "double"), 1).columns([0])
     RowHashes.of([(shops, "key")], ())
+    hashed_folds(_ROWS, 5, 0)
 
 
 SCENES: dict[str, Callable[[], None]] = {
